@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint kafka bench
+
+demo: $(VENV)/.run  ## Watch a simulated model degrade and an alert fire
+	$(BIN)/mccmon demo
+
+test: $(VENV)/.test  ## Run every test; those on real parts skip where a part is missing
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.lint $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+kafka: $(VENV)/.test  ## Start the tests' broker on 127.0.0.1:9092
+	$(BIN)/python -m tests.parts.kafka
+
+bench: $(VENV)/.bench $(VENV)/.test  ## mccmon beside its peers, on a real broker
+	$(BIN)/python -m benchmarks.throughput
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Cells → alert states."""

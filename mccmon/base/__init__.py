@@ -1,0 +1,1 @@
+"""What every stage stands on: units, errors, compiled loops and durable state."""

@@ -1,0 +1,1 @@
+"""Raw messages or table rows → columns of events."""

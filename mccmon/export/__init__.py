@@ -1,0 +1,1 @@
+"""One immutable snapshot → metrics, JSON, page and table."""

@@ -1,0 +1,1 @@
+"""Events → pairs made and pairs taken back."""

@@ -1,0 +1,156 @@
+"""One thing being predicted: its sources, windows and alerts."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ByteSize, Field, field_validator, model_validator
+
+from mccmon.base.time import SECOND, parse_duration
+from mccmon.settings.classes import Classes, class_name
+from mccmon.settings.drift import DriftSettings, ShiftSettings
+from mccmon.settings.source import SourceSettings
+from mccmon.settings.values import Duration, Section, written
+
+ALL = "all"
+BUILT_IN_ALERTS = ("drift", "prediction_shift", "stalled", "data_gap", "class_mismatch")
+_DEFAULT_WINDOWS = ("1h", "24h", "7d", "last_1000")
+_MOST_PAIRS = 1_000_000
+
+Severity = Literal["info", "warning", "critical"]
+
+
+def pairs_of(window: str) -> int | None:
+    """The N of a `last_N` window."""
+    match = re.fullmatch(r"last_(\d+)", window)
+    return int(match[1]) if match else None
+
+
+def _check_window(window: str) -> str:
+    if (pairs := pairs_of(window)) is not None:
+        if not 1 <= pairs <= _MOST_PAIRS:
+            raise ValueError(f'"{window}" must hold 1 to {_MOST_PAIRS:,} pairs. For more, use a time window')
+    elif window != ALL and parse_duration(window) < SECOND:
+        raise ValueError(f'"{window}" is too short. A window lasts at least 1s')
+    return window
+
+
+class JoinSettings(Section):
+    horizon: Duration = written("90d", gt=0)
+    """When memory is full, ids older than this are forgotten first. It is not a time-out."""
+    max_memory: ByteSize = written("1GiB", ge=2**16, le=2**37)
+    """Memory for remembered ids. If forgetting is not enough, ids are sampled."""
+
+
+class OutcomeSettings(Section):
+    settle_after: Duration | None = Field(default=None, gt=0)
+    """Count each pair at its prediction's time, and only once it is this old."""
+    default: str | None = None
+    """What no outcome by then means: a class, or `prediction` for "the model was right"."""
+
+    @model_validator(mode="after")
+    def _default_needs_a_deadline(self) -> Self:
+        if self.default is not None and self.settle_after is None:
+            raise ValueError("`default` needs `settle_after`, to say how long an outcome may take")
+        return self
+
+
+class Limits(Section):
+    models: int = Field(default=1_000, ge=1, le=60_000)
+    """Events of further models are rejected."""
+    classes: int = Field(default=1_000, ge=2, le=60_000)
+    """Events with further classes are rejected."""
+    slice_values: int = Field(default=100, ge=1, le=60_000)
+    """Further values of a slice count as `__other__`."""
+    name_length: int = Field(default=200, ge=1, le=10_000)
+    """Characters in the name of a model, class or slice value."""
+    series: int = Field(default=50_000, ge=100)
+    """Series of this task at `/metrics`. Past it, detail goes first."""
+    message_size: ByteSize = written("1MiB", ge=64)
+    """Larger messages are rejected."""
+    nesting: int = Field(default=64, ge=2, le=200)
+    """Messages nested deeper are rejected."""
+
+
+class AlertRule(Section):
+    name: str = Field(min_length=1, max_length=200)
+    """The `alert` label."""
+    below: float = Field(gt=-1, le=1)
+    """The MCC that the model must keep."""
+    window: str | None = None
+    """By default the shortest time window with enough pairs."""
+    severity: Severity = "warning"
+    """The `severity` label."""
+    lasting: Duration = written("0s", alias="for")
+    """How long the condition must hold before the alert fires."""
+    models: tuple[str, ...] | None = Field(default=None, min_length=1)
+    """The models to watch. By default all."""
+    slice: str | None = None
+    """Test each value of this slice apart."""
+    per_class: bool = False
+    """Test each class against the rest."""
+
+
+class TaskSettings(Section):
+    sources: tuple[SourceSettings, ...] = ()
+    """Where events come from. Any source may carry predictions, outcomes or both."""
+    classes: Classes | None = None
+    """Fixes the classes and their aliases, and rejects the rest."""
+    slices: tuple[str, ...] = Field(default=(), max_length=16)
+    """Fields of a prediction to break results down by."""
+    outcomes: OutcomeSettings = OutcomeSettings()
+    windows: tuple[Annotated[str, AfterValidator(_check_window)], ...] | None = Field(None, max_length=16)
+    """Durations, or `last_N` pairs. By default 1h, 24h, 7d and last_1000. `all` always exists."""
+    join: JoinSettings = JoinSettings()
+    alerts: tuple[AlertRule, ...] = ()
+    """Threshold alerts."""
+    drift: DriftSettings = DriftSettings()
+    prediction_shift: ShiftSettings = ShiftSettings()
+    compare: tuple[str, str] | None = None
+    """A champion and a challenger, to compare on the ids that both predicted."""
+    limits: Limits = Limits()
+
+    @property
+    def window_names(self) -> tuple[str, ...]:
+        """Time windows from short to long, then `last_N` windows, then `all`."""
+        names = [name for name in self.windows or () if name != ALL]
+        if self.windows is None:
+            names = [name for name in _DEFAULT_WINDOWS if not (self.outcomes.settle_after and pairs_of(name))]
+        timed = sorted({name for name in names if not pairs_of(name)}, key=lambda n: (parse_duration(n), n))
+        return (*timed, *dict.fromkeys(filter(pairs_of, names)), ALL)
+
+    @property
+    def weighted(self) -> bool:
+        return any(source.weighted for source in self.sources)
+
+    @field_validator("slices", "compare")
+    @classmethod
+    def _no_repeats(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if names and len(set(names)) < len(names):
+            raise ValueError("a name appears twice. Remove one")
+        return names
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.outcomes.settle_after and any(map(pairs_of, self.window_names)):
+            raise ValueError("windows: `last_N` cannot be used with `outcomes.settle_after`. Use a duration")
+        if len(self.slices) * (self.limits.slice_values + 2) > 60_000:
+            raise ValueError("limits.slice_values: all slices together can hold 60,000 values. Lower it")
+        default = self.outcomes.default
+        if default is not None and default != "prediction" and class_name(default, self.classes) is None:
+            raise ValueError(f'outcomes.default: "{default}" is not a class. Name one, or write `prediction`')
+        for index, rule in enumerate(self.alerts):
+            self._check_rule(f"alerts[{index}]", rule, [earlier.name for earlier in self.alerts[:index]])
+        return self
+
+    def _check_rule(self, place: str, rule: AlertRule, earlier: list[str]) -> None:
+        if rule.name in (*earlier, *BUILT_IN_ALERTS):
+            raise ValueError(f'{place}.name: there is already an alert named "{rule.name}". Choose another')
+        for key, name, known in (
+            ("window", rule.window, self.window_names),
+            ("slice", rule.slice, self.slices),
+        ):
+            if name is not None and name not in known:
+                raise ValueError(
+                    f'{place}.{key}: "{name}" is not among this task\'s {key}s ({", ".join(known) or "none"}). '
+                    f"Add it to `{key}s`, or name one of those"
+                )

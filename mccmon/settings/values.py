@@ -1,0 +1,34 @@
+"""The kinds of value that settings are made of."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from mccmon.base.time import parse_duration
+
+
+class Section(BaseModel):
+    """A group of settings. The docstring under each field is its entry in the settings reference."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        validate_default=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+    )
+
+
+def _duration(value: Any) -> int:
+    return parse_duration(str(value))
+
+
+Duration = Annotated[int, BeforeValidator(_duration, json_schema_input_type=str)]
+"""Written as `90s` or `7d`, held as microseconds. Give a default with `written`."""
+
+
+def written(default: str, **constraints: Any) -> Any:
+    """A default as a user would write it, such as `written("90d")`."""
+    return Field(default=default, **constraints)

@@ -1,0 +1,1 @@
+"""Kafka topics and files → batches of raw messages, and positions."""

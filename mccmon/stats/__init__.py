@@ -1,0 +1,1 @@
+"""MCC and what is known about it, in pure numpy."""
