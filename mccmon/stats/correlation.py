@@ -1,0 +1,70 @@
+"""MCC, and how far one more pair would move it. Callers silence numpy's warnings about 0/0."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mccmon.stats.matrices import Classes, Floats, Ints, Tallies
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """MCC per matrix, with the sums that it was made from."""
+
+    mcc: Floats
+    """NaN with fewer than two actual classes; 0 where the model always says the same."""
+    total: Floats
+    actual: Floats
+    predicted: Floats
+    actual_spread: Floats
+    predicted_spread: Floats
+
+
+def correlate(classes: Classes, t: Tallies) -> Correlation:
+    """The textbook n·trace − t·q cancels away its digits when one class dominates; Σ(TP·TN − FP·FN) does not."""
+    actual, predicted = t.correct + t.missed, t.correct + t.mistaken
+    total = classes.by_matrix(actual)
+    row_total = total[classes.matrix]
+    not_actual, not_predicted = _others(classes, actual, row_total), _others(classes, predicted, row_total)
+    neither = np.where(not_actual < not_predicted, not_actual - t.mistaken, not_predicted - t.missed)
+    covariance = classes.by_matrix(t.correct * neither - t.mistaken * t.missed)
+    actual_spread = classes.by_matrix(actual * not_actual)
+    predicted_spread = classes.by_matrix(predicted * not_predicted)
+    mcc = np.minimum(np.maximum(covariance / np.sqrt(actual_spread * predicted_spread), -1), 1)
+    mcc[predicted_spread == 0] = 0
+    mcc[actual_spread == 0] = np.nan
+    return Correlation(mcc, total, actual, predicted, actual_spread, predicted_spread)
+
+
+def _others(classes: Classes, margin: Floats, total: Floats) -> Floats:
+    """The sum of a margin over the other classes: added up afresh where subtracting would lose digits."""
+    minor = margin < 0.75 * total
+    return np.where(minor, total - margin, classes.by_matrix(margin * minor)[classes.matrix])
+
+
+@dataclass(frozen=True)
+class Influence:
+    """The change in MCC per unit of weight added to a cell: a term per side, and one more on the diagonal."""
+
+    mcc: Floats
+    actual: Floats
+    predicted: Floats
+    correct: Floats
+
+    def at(self, actual_row: Ints, predicted_row: Ints) -> Floats:
+        bonus: Floats = self.correct[actual_row] * (actual_row == predicted_row)
+        return self.actual[actual_row] + self.predicted[predicted_row] + bonus
+
+
+def influence(classes: Classes, t: Tallies) -> Influence:
+    c, matrix = correlate(classes, t), classes.matrix
+    scale = 1 / np.sqrt(c.actual_spread * c.predicted_spread)
+    actual_pull, predicted_pull = c.mcc / c.actual_spread, c.mcc / c.predicted_spread
+    shared = classes.by_matrix(t.correct) * scale - c.total * (actual_pull + predicted_pull)
+    row_scale = scale[matrix]
+    return Influence(
+        mcc=c.mcc,
+        actual=c.actual * actual_pull[matrix] - c.predicted * row_scale + shared[matrix],
+        predicted=c.predicted * predicted_pull[matrix] - c.actual * row_scale,
+        correct=(c.total * scale)[matrix],
+    )

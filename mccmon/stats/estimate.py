@@ -1,0 +1,122 @@
+"""MCC before the outcomes arrive: what the scores of a two-class model lead one to expect."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mccmon.stats.correlation import correlate
+from mccmon.stats.matrices import Classes, Floats, Ints, Matrices, Tallies, distinct, sums
+
+MIN_PAIRS = 100
+MIN_MINORITY = 10
+NO_SCORE = 255
+
+# Probabilities get most bins: a quarter of a logit wide around 0.5, and reaching to 1e-4 from either end.
+# The rest order raw margins, percentages and points out of 1,000.
+_LOGITS = 3 * np.sinh(np.linspace(-1.8, 1.8, 41))
+_BELOW_ZERO = (-8, -4, -2, -1, -1e-30)
+_ABOVE_ONE = (1, 2, 3, 5, 8, 16, 32, 48, 64, 80, 100, 200, 350, 500, 650, 800, 900)
+_EDGES = np.concatenate((_BELOW_ZERO, 1 / (1 + np.exp(-_LOGITS)), _ABOVE_ONE))
+SCORE_BINS = len(_EDGES) + 1
+_DROPPED_BITS = 19
+
+
+@np.errstate(invalid="ignore")
+def _bin_table() -> NDArray[np.uint8]:
+    leading = np.arange(1 << 32 - _DROPPED_BITS, dtype=np.uint32)
+    distance = (leading << _DROPPED_BITS).view(np.float32).astype(np.float64)
+    scores = np.column_stack((distance, 1 - distance)).ravel()
+    return np.where(np.isnan(scores), NO_SCORE, _EDGES.searchsorted(scores)).astype(np.uint8)
+
+
+_BIN_TABLE = _bin_table()
+
+
+def score_bins(scores: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Each score's bin, in the scores' order; NO_SCORE for NaN."""
+    # The leading bits of the distance to 0 or 1 index a table, which is much quicker than a search.
+    index = np.minimum(scores, 1 - scores, dtype=np.float32).view(np.uint32) >> _DROPPED_BITS
+    index <<= 1
+    index |= scores > 0.5
+    return _BIN_TABLE.take(index)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Cells that are further split by score bin. Unlike those of plain matrices, they may repeat."""
+
+    cells: Matrices
+    bin: Ints
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def estimate(labelled: Scored, predictions: Scored) -> Floats:
+    """The MCC that each model's predictions should reach, if scores mean what they did in `labelled`.
+
+    The predictions' `actual` is ignored. NaN unless the model has two classes, enough labelled pairs with
+    a score, and some for each class that it predicts.
+    """
+    known, wanted, size = labelled.cells, predictions.cells, labelled.cells.size
+    classes = known.classes
+    lowest, highest = np.full(size, np.iinfo(np.int64).max), np.full(size, -1)
+    np.minimum.at(lowest, classes.matrix, classes.cls)
+    np.maximum.at(highest, classes.matrix, classes.cls)
+
+    def column(m: Matrices, cls: Ints) -> Ints:
+        """Two rows per model, one for each class."""
+        return 2 * m.matrix.astype(np.intp) + (cls == highest[m.matrix])
+
+    scored_pairs = sums(column(known, known.actual), known.pairs * (labelled.bin != NO_SCORE), 2 * size)
+    first, second = scored_pairs[::2], scored_pairs[1::2]
+    foreign = (wanted.predicted != lowest[wanted.matrix]) & (wanted.predicted != highest[wanted.matrix])
+    usable = (first + second >= MIN_PAIRS) & (np.minimum(first, second) >= MIN_MINORITY)
+    usable &= (np.bincount(classes.matrix, minlength=size) == 2) & (sums(wanted.matrix, foreign, size) == 0)
+    usable &= sums(wanted.matrix, predictions.bin != NO_SCORE, size) > 0
+    if not usable.any():
+        return np.full(size, np.nan)
+
+    wanted_column = column(wanted, wanted.predicted)
+    chance = _chance_correct(labelled, column(known, known.predicted), wanted_column, predictions.bin)
+    correct = sums(wanted_column, wanted.weight * chance, 2 * size)
+    mistaken = sums(wanted_column, wanted.weight * (1 - chance), 2 * size)
+    rows = np.arange(2 * size)
+    both = Classes(size, rows >> 1, rows & 1, rows, rows)
+    return np.where(usable, correlate(both, Tallies(correct, mistaken[rows ^ 1], mistaken)).mcc, np.nan)
+
+
+def _chance_correct(labelled: Scored, column: Ints, wanted_column: Ints, wanted_bin: Ints) -> Floats:
+    """How often a prediction is right, learnt for each predicted class as a monotone curve of the score."""
+    cells, columns = labelled.cells, 2 * labelled.cells.size
+    right = cells.weight * (cells.actual == cells.predicted)
+    overall = sums(column, right, columns) / sums(column, cells.weight, columns)
+
+    scored = (labelled.bin != NO_SCORE) & (cells.weight > 0)
+    if not scored.any():
+        return overall[wanted_column]
+    keys, place = distinct((column * SCORE_BINS + labelled.bin.astype(np.intp))[scored])
+    curve, bins = np.divmod(keys, SCORE_BINS)
+    weight, right = sums(place, cells.weight[scored], len(keys)), sums(place, right[scored], len(keys))
+
+    # The data say which way a curve runs, so a score may be either class's probability, or a confidence.
+    mean = sums(curve, right, columns) / sums(curve, weight, columns)
+    sign = np.where(sums(curve, bins * (right - mean[curve] * weight), columns) < 0, -1, 1)[curve]
+    fitted = sign * _rising(curve, sign * right, weight)
+
+    start = wanted_column * SCORE_BINS
+    first, last = keys.searchsorted(start), keys.searchsorted(start + SCORE_BINS) - 1
+    on_curve = (first <= last) & (wanted_bin != NO_SCORE)
+    within = np.clip(start + wanted_bin, keys.take(first, mode="clip"), keys[last])
+    return np.where(on_curve, np.interp(within, keys, fitted), overall[wanted_column])
+
+
+def _rising(curve: Ints, total: Floats, weight: Floats) -> Floats:
+    """Isotonic regression of total / weight along every curve at once, by pooling adjacent violators."""
+    starts = np.arange(len(curve))
+    while True:
+        means: Floats = np.add.reduceat(total, starts) / np.add.reduceat(weight, starts)
+        owner = curve[starts]
+        falls = (means[1:] < means[:-1]) & (owner[1:] == owner[:-1])
+        if not falls.any():
+            return means.repeat(np.diff(starts, append=len(curve)))
+        starts = starts[np.concatenate(([True], ~falls))]

@@ -1,0 +1,73 @@
+"""MCC, its interval and χ², for many matrices at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mccmon.stats.correlation import Correlation, correlate, influence
+from mccmon.stats.matrices import Floats, Ints, Matrices, sums
+from mccmon.stats.smoothing import pseudo_pair
+
+Z_95 = 1.96
+ALMOST_ONE = 1 - 1e-15
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One value per matrix. MCC, its bounds and χ² are NaN with fewer than two actual classes."""
+
+    pairs: Ints
+    weight: Floats
+    minority: Ints
+    """Unweighted pairs outside the most common actual class."""
+    mcc: Floats
+    chi_square: Floats
+    degrees: Ints
+    centre: Floats
+    """Fisher's z of the smoothed MCC."""
+    error: Floats
+    """The standard error of `centre`."""
+
+    def bounds(self, z: float | Floats = Z_95) -> tuple[Floats, Floats]:
+        """The interval of `z` standard errors each way, which always contains the MCC."""
+        reach = z * self.error
+        lower, upper = np.tanh(self.centre - reach), np.tanh(self.centre + reach)
+        return np.minimum(lower, self.mcc), np.maximum(upper, self.mcc)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def measure(m: Matrices) -> Figures:
+    classes = m.classes
+    tallies = classes.split(m.weight)
+    plain = correlate(classes, tallies)
+
+    pseudo = pseudo_pair(m, plain.actual, plain.predicted)
+    g = influence(classes, pseudo.added_to(tallies))
+    variance = sums(m.matrix, m.square * g.at(classes.actual_row, classes.predicted_row) ** 2, m.size)
+    smoothed = np.minimum(np.maximum(g.mcc, -ALMOST_ONE), ALMOST_ONE)
+
+    actual_pairs = classes.by_actual(m.pairs)
+    pairs, majority = classes.by_matrix(actual_pairs), np.zeros(m.size)
+    np.maximum.at(majority, classes.matrix, actual_pairs)
+    rows, columns = classes.by_matrix(plain.actual > 0), classes.by_matrix(plain.predicted > 0)
+    degrees = np.maximum(rows - 1, 0) * (columns - 1)
+    return Figures(
+        pairs=pairs.astype(np.int64),
+        weight=plain.total,
+        minority=(pairs - majority).astype(np.int64),
+        mcc=plain.mcc,
+        chi_square=_chi_square(m, plain, degrees),
+        degrees=degrees.astype(np.int64),
+        centre=np.arctanh(smoothed),
+        error=np.sqrt(variance + pseudo.variance(g)) / (1 - smoothed**2),
+    )
+
+
+def _chi_square(m: Matrices, c: Correlation, degrees: Floats) -> Floats:
+    """Pearson's χ². Weighted pairs count as the number of equal ones that would tell as much."""
+    classes = m.classes
+    ratios = m.weight**2 / (c.actual[classes.actual_row] * c.predicted[classes.predicted_row])
+    per_pair = np.maximum(sums(m.matrix, np.fmax(ratios, 0), m.size) - 1, 0)
+    # Subtracting 1 loses a tiny χ², so MCC² serves wherever it is the same thing.
+    same = (degrees == 0) | (np.bincount(classes.matrix, minlength=m.size) == 2)
+    return np.where(same, c.mcc**2, per_pair) * c.total * (c.total / sums(m.matrix, m.square, m.size))
