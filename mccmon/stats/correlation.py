@@ -21,7 +21,7 @@ class Correlation:
 
 
 def correlate(classes: Classes, t: Tallies) -> Correlation:
-    """The textbook n·trace − t·q cancels away its digits when one class dominates; Σ(TP·TN − FP·FN) does not."""
+    """Sums TP·TN − FP·FN over the classes: n·trace − t·q would lose its digits where one dominates."""
     actual, predicted = t.correct + t.missed, t.correct + t.mistaken
     total = classes.by_matrix(actual)
     row_total = total[classes.matrix]

@@ -65,7 +65,8 @@ def estimate(labelled: Scored, predictions: Scored) -> Floats:
 
     def column(m: Matrices, cls: Ints) -> Ints:
         """Two rows per model, one for each class."""
-        return 2 * m.matrix.astype(np.intp) + (cls == highest[m.matrix])
+        rows: Ints = 2 * m.matrix.astype(np.intp) + (cls == highest[m.matrix])
+        return rows
 
     scored_pairs = sums(column(known, known.actual), known.pairs * (labelled.bin != NO_SCORE), 2 * size)
     first, second = scored_pairs[::2], scored_pairs[1::2]

@@ -1,5 +1,6 @@
 """MCC, its interval and χ², for many matrices at once."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,3 +72,16 @@ def _chi_square(m: Matrices, c: Correlation, degrees: Floats) -> Floats:
     # Subtracting 1 loses a tiny χ², so MCC² serves wherever it is the same thing.
     same = (degrees == 0) | (np.bincount(classes.matrix, minlength=m.size) == 2)
     return np.where(same, c.mcc**2, per_pair) * c.total * (c.total / sums(m.matrix, m.square, m.size))
+
+
+def p_value(chi_square: float, degrees: int) -> float:
+    """The upper tail of the χ² distribution, which for whole degrees of freedom is a finite sum."""
+    if not chi_square > 0:
+        return math.nan if math.isnan(chi_square) else 1.0
+    half, odd = chi_square / 2, degrees % 2
+    # The terms fall off like a Poisson distribution's, so only those near the largest matter.
+    largest = min(int(half), degrees // 2)
+    reach = 10 * math.isqrt(largest) + 50
+    powers = (k + odd / 2 for k in range(max(largest - reach, 0), min(largest + reach, degrees // 2)))
+    tail = math.fsum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
+    return min(tail + odd * math.erfc(math.sqrt(half)), 1.0)

@@ -102,7 +102,9 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
 
 
 def _keys(matrix: Ints, cls: Ints) -> Ints:
-    return matrix.astype(np.int64, copy=False) << CLASS_BITS | cls.astype(np.int64, copy=False)
+    keys = matrix.astype(np.int64) << CLASS_BITS
+    keys |= cls.astype(np.int64, copy=False)
+    return keys
 
 
 def margins(m: Matrices) -> Margins:
