@@ -1,0 +1,272 @@
+"""One model's detector: when it learns, what it is judged against, and when it fires and resolves."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from mccmon.alerts.drift import tally as tallies
+from mccmon.alerts.drift.history import History, Pace
+from mccmon.alerts.drift.reference import FALLS, LEAST_MCC, Rates, Reference
+from mccmon.alerts.drift.steps import STEP
+from mccmon.alerts.drift.table import Table
+from mccmon.base.arrays import Floats
+from mccmon.base.time import NEVER
+
+MAX_CLASSES_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    state: Literal["learning", "ok", "firing"]
+    changed: int
+    """When `state` last changed."""
+    progress: float = 1.0
+    waiting_for: str = ""
+    """While learning, what is lacking."""
+    since: int = 0
+    """While firing, the pair time at which the fall seems to have begun."""
+    normal_mcc: float | None = None
+    current_mcc: float | None = None
+    """Since the fall began, or otherwise over the last days."""
+    classes: tuple[tuple[int, float, float], ...] = ()
+    """While firing, the actual classes that got worse, clearest first: code, normal error rate, rate now."""
+    dispersion: float | None = None
+    """1 for steady traffic. The higher, the more evidence the fast test needs."""
+    borrowed_from: int | None = None
+    """The model that this one replaced, while it is judged against that one's reference."""
+
+
+@dataclass
+class Memory:
+    """The part of a detector that changes a few times a day."""
+
+    finding: Finding
+    history: History = field(default_factory=History)
+    reference: Reference | None = None
+    """Until `armed` it is a draft, which only measures how bursty the traffic is."""
+    armed: bool = False
+    borrowed: bool = False
+    lender: int | None = None
+    fast: bool = False
+    """Whether the cumulative sums hold the alert."""
+    slow: bool = False
+    """Whether the week's MCC does."""
+    scaled: bool = False
+
+
+class Detector:
+    def __init__(self, table: Table, code: int, pace: Pace, memory: Memory) -> None:
+        self._table, self._code, self._pace, self.memory = table, code, pace, memory
+
+    @property
+    def firing(self) -> bool:
+        return self.memory.fast or self.memory.slow
+
+    @property
+    def has_own_reference(self) -> bool:
+        return self.memory.armed and not self.memory.borrowed
+
+    def attend(self, moment: int, retired: bool) -> None:
+        """Called after a step that ended a period, turned the sums on or off, or was asked for."""
+        memory, model = self.memory, self._model
+        period_ended = model["time"] >= model["due_time"]
+        if period_ended:
+            memory.history.add(int(model["time"]), self._classes["period"].copy(), self._pace)
+            self._classes["period"] = 0
+            model["due_time"] = self._pace.period_end(int(model["time"]))
+        if memory.armed and memory.reference:
+            self._judge(memory.reference, period_ended, moment, retired)
+        if period_ended and not self.firing:
+            self._learn()
+        self.describe(moment)
+
+    def call_again(self, wanted: bool) -> None:
+        """Ask for attention once the pairs of interest have grown by a quarter."""
+        model = self._model
+        pairs = tallies.pairs(self._classes["episode"]).sum() if model["alarmed"] else model["pairs"]
+        model["due_pairs"] = model["pairs"] + max(100, pairs // 4) if wanted or model["alarmed"] else NEVER
+
+    def _judge(self, reference: Reference, period_ended: bool, moment: int, retired: bool) -> None:
+        memory, was_firing = self.memory, self.firing
+        # A retired model's last outcomes are only the slow ones.
+        may_fire = was_firing or not retired
+        memory.fast = bool(self._model["alarmed"]) and may_fire and (memory.fast or self._fell(reference))
+        if period_ended and (memory.slow or (may_fire and not memory.fast)):
+            memory.slow = memory.history.week_is_low(reference, self._pace, memory.slow)
+        lasted = was_firing and moment - memory.finding.changed >= self._pace.day
+        if lasted and memory.fast and not memory.slow and self._only_traded(reference):
+            self.start_again()
+        elif was_firing and not self.firing:
+            memory.history.resume()
+            self._set_sums("peak", 0)
+        if tallies.minority(self._classes["episode"]) > 4000:
+            self._classes["episode"] /= 2  # The figures of a lasting alert follow the present.
+
+    def _fell(self, reference: Reference) -> bool:
+        """A new model may well make other errors than the old, so it must also show a lower MCC."""
+        if not self.memory.borrowed:
+            return True
+        lost, noise = self._loss(reference)
+        return lost > max(self._stake(reference) / 3, 3 * noise)
+
+    def _only_traded(self, reference: Reference) -> bool:
+        """Whether one kind of error has risen and another has fallen as much."""
+        (lost, noise), stake = self._loss(reference), self._stake(reference)
+        return lost < stake / 3 and lost + 3 * noise < 2 * stake / 3
+
+    def _loss(self, reference: Reference) -> tuple[float, float]:
+        episode = self._episode(reference)
+        return reference.mcc - _mcc_at_normal_shares(reference, episode), tallies.noise(episode)
+
+    def _stake(self, reference: Reference) -> float:
+        """The least fall in MCC that an alternative which is on stands for."""
+        on = self._sums("on")[: len(reference.stake)] > 0
+        return float(reference.mcc * reference.stake[on].min(initial=FALLS[0]))
+
+    def _learn(self) -> None:
+        memory, history, pace = self.memory, self.memory.history, self._pace
+        if self.has_own_reference and history.complete(pace):
+            history.discard_pending()
+        elif not history.delay_has_levelled():
+            self.start_again()
+            memory.history.waiting_for_delay = True
+        elif self._should_fit():
+            peak = tallies.resized(memory.reference.peak, len(self._classes) + 1) if memory.reference else 0
+            reference = history.fit(pace, np.maximum(peak, 0 if memory.borrowed else self._sums("peak")))
+            ready = history.progress(pace)[0] >= 1 and reference.mcc >= LEAST_MCC
+            if memory.borrowed or not memory.armed:
+                self._clear_sums()
+            memory.reference, memory.armed, memory.borrowed = (
+                reference,
+                ready or self.has_own_reference,
+                False,
+            )
+            self.install()
+
+    def _should_fit(self) -> bool:
+        memory, history = self.memory, self.memory.history
+        if not self.has_own_reference and history.progress(self._pace)[0] >= 1:
+            due = not history.fitted or history.progress(self._pace, fitted=True)[0] < 1 or history.grown()
+        else:
+            due = history.grown() and not memory.borrowed
+        if not due or not memory.armed or not memory.reference:
+            return due
+        # A fall that has not yet been caught must not become part of normal.
+        rising = self._model["suspect"] and not memory.borrowed
+        return not rising and not history.pending_is_low(memory.reference)
+
+    def start_again(self) -> None:
+        """Drop what this model has learned. A borrowed reference stays, unless it has raised the alert."""
+        memory = self.memory
+        memory.history = History(end=memory.history.end)
+        if self.firing or not memory.borrowed:
+            self.borrow(None, None)
+
+    def borrow(self, lender: int | None, reference: Reference | None) -> None:
+        memory = self.memory
+        memory.reference, memory.lender, memory.fast, memory.slow = reference, lender, False, False
+        memory.armed = memory.borrowed = reference is not None
+        self._clear_sums()
+        self.install()
+
+    def install(self) -> None:
+        """Give the kernel the reference's terms."""
+        reference = self.memory.reference
+        if reference:
+            self._table.make_room(self._code, len(reference.tally) - 1)
+        classes, model = self._classes, self._model
+        classes["alone"] = classes["together"] = classes["unit"] = 0
+        thresholds = np.full((1 + len(classes), len(FALLS)), np.inf)
+        if reference:
+            known = classes[: len(reference.tally)]
+            known["alone"], known["together"] = reference.evidence
+            known["unit"] = Rates(reference.tally).unit
+            # A step costs time for each class, and at high volume a second's delay does not matter.
+            per_second = tallies.pairs(reference.tally).sum() * self._pace.second / reference.span
+            model["step_size"] = max(STEP, min(2 * len(known), 256), per_second)
+            if self.memory.armed:
+                wanted = reference.thresholds(self._pace.false_alarm_every, 600 * self._pace.second)
+                thresholds[: len(wanted)] = wanted
+        self._set_sums("threshold", thresholds)
+
+    def describe(self, moment: int) -> None:
+        memory, reference, before = self.memory, self.memory.reference, self.memory.finding
+        if not memory.armed or not reference:
+            progress, lacking = memory.history.progress(self._pace)
+            finding = Finding("learning", moment, min(progress, 0.99), lacking)
+        else:
+            finding = Finding(
+                "ok",
+                moment,
+                normal_mcc=reference.mcc,
+                dispersion=float(reference.dispersion[0]),
+                borrowed_from=memory.lender if memory.borrowed else None,
+            )
+            finding = self._with_present(finding, reference)
+        memory.finding = (
+            replace(finding, changed=before.changed) if finding.state == before.state else finding
+        )
+
+    def _with_present(self, finding: Finding, reference: Reference) -> Finding:
+        memory = self.memory
+        if memory.fast:
+            tally, since = (
+                self._episode(reference),
+                int(self._sums("rising_since")[self._sums("on") > 0].min()),
+            )
+            mcc = _mcc_at_normal_shares(reference, tally)
+        else:
+            tally = memory.history.week(self._pace)
+            mcc = float(tallies.mcc(tally))
+        finding = replace(finding, current_mcc=None if np.isnan(mcc) else mcc)
+        if not self.firing:
+            return finding
+        if memory.finding.state == "firing":
+            since = memory.finding.since
+        elif not memory.fast:
+            since = memory.history.start_of_fall(reference, self._pace)
+        return replace(finding, state="firing", since=since, classes=_worse_classes(reference, tally))
+
+    @property
+    def _model(self) -> Any:
+        return self._table.model(self._code)
+
+    @property
+    def _classes(self) -> Any:
+        return self._table.classes_of(self._code)
+
+    def _episode(self, reference: Reference) -> Floats:
+        return tallies.resized(self._classes["episode"], len(reference.tally))
+
+    def _sums(self, name: str) -> Any:
+        """A field of the cumulative sums, by direction and fall."""
+        return np.vstack((self._model[name], self._classes[name]))
+
+    def _set_sums(self, name: str, values: Floats | float) -> None:
+        rows = np.broadcast_to(values, (1 + len(self._classes), len(FALLS)))
+        self._model[name], self._classes[name] = rows[0], rows[1:]
+
+    def _clear_sums(self) -> None:
+        for name in ("sum", "peak", "on"):
+            self._set_sums(name, 0)
+        self._model["alarmed"] = self._model["suspect"] = False
+        self._classes["mass"] = self._classes["square"] = 0
+
+
+def _mcc_at_normal_shares(reference: Reference, tally: Floats) -> float:
+    """The first pairs of a fall may all be of one class, so the classes keep their normal shares."""
+    rates = Rates(reference.tally)
+    normal, now = rates.mcc(np.array((np.zeros(len(tally)), rates.shift(tally))))
+    return float(now * reference.mcc / normal)
+
+
+def _worse_classes(reference: Reference, tally: Floats) -> tuple[tuple[int, float, float], ...]:
+    rates, tally = Rates(reference.tally), tallies.resized(tally, len(reference.tally))
+    surplus, chance = rates.surplus(tally)
+    # The 1 keeps a stray error or two in a small class from looking clear.
+    clarity = surplus / np.sqrt(chance + 1)
+    worst = np.argsort(-clarity, kind="stable")[:MAX_CLASSES_NAMED]
+    normal, now = rates.weighted(), rates.weighted(rates.shift(tally))
+    least = max(min(3, clarity.max()), 1e-9)
+    return tuple((int(cls), float(normal[cls]), float(now[cls])) for cls in worst if clarity[cls] >= least)
