@@ -1,11 +1,87 @@
 """Class names, and the spellings that mean each."""
 
-from typing import TypeAlias
+import re
+from collections import Counter
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Annotated, Any, TypeAlias
 
-Classes: TypeAlias = dict[str, list[str]]
+from pydantic import AfterValidator, BeforeValidator
+
+BLANKS = frozenset({"", "NaN", "nan", "NaT", "NA", "<NA>", "N/A", "#N/A", "null", "NULL", "\\N"})
+"""How tools write "no value" as text. `none` is not among them, since it is a common class."""
+
+_TRUTH = {"true": "1", "false": "0"}
+# A leading zero or a bare exponent makes a code (`007`, `1e5`), and `1,000` may mean a thousand.
+_NUMBER = re.compile(
+    r"[+-]?(?:0|[1-9]\d*|(?=[.]))(?:(?:[.]|,(?!000$))\d+(?:e[+-]?\d{1,3})?|e-\d{1,3})?", re.A
+)
+
+
+def _number(text: str) -> Decimal | None:
+    return Decimal(text.replace(",", ".")) if len(text) < 400 and text and _NUMBER.fullmatch(text) else None
+
+
+def _folded(spelling: str) -> str:
+    text = spelling.strip().casefold()
+    number = _number(text)
+    return str(int(number)) if number is not None and number == int(number) else _TRUTH.get(text, text)
+
+
+def is_fraction(spelling: str) -> bool:
+    number = _number(spelling.strip().casefold())
+    return number is not None and number != int(number)
+
+
+def _with_aliases(written: Any) -> Any:
+    """A plain list has no aliases, and a single alias needs no list."""
+    if isinstance(written, list | tuple):
+        return {str(name): [] for name in written}
+    if isinstance(written, dict):
+        return {
+            name: aliases if isinstance(aliases, list | tuple) else [] if aliases is None else [aliases]
+            for name, aliases in written.items()
+        }
+    return written
+
+
+def _unambiguous(classes: dict[str, list[str]]) -> dict[str, list[str]]:
+    if len(classes) < 2:
+        raise ValueError("a classifier has at least two classes. Name them all")
+    meanings: dict[str, str] = {}
+    for name, aliases in classes.items():
+        for spelling in map(str.strip, (name, *aliases)):
+            if not spelling:
+                raise ValueError("a class or alias is empty. Remove it")
+            if meanings.setdefault(spelling, name) != name:
+                raise ValueError(f'"{spelling}" means both "{meanings[spelling]}" and "{name}". Remove one')
+    return classes
+
+
+Classes: TypeAlias = Annotated[
+    dict[str, list[str]],
+    BeforeValidator(_with_aliases, json_schema_input_type=dict[str, list[str]] | list[str]),
+    AfterValidator(_unambiguous),
+]
 """Each class with its aliases."""
+
+
+def _open_class(spelling: str) -> str | None:
+    return None if spelling.strip() in BLANKS or is_fraction(spelling) else _folded(spelling)
+
+
+def class_namer(classes: Classes | None) -> Callable[[str], str | None]:
+    """`class_name` for many spellings."""
+    if classes is None:
+        return _open_class
+    exact = {text.strip(): name.strip() for name, aliases in classes.items() for text in (name, *aliases)}
+    meanings = {(_folded(text), name) for text, name in exact.items()}
+    counts = Counter(text for text, _ in meanings)
+    # Where classes differ only in case, only the exact spelling tells them apart.
+    loose = {text: name for text, name in meanings if counts[text] == 1}
+    return lambda spelling: exact.get(spelling.strip()) or loose.get(_folded(spelling))
 
 
 def class_name(spelling: str, classes: Classes | None) -> str | None:
     """The class that a spelling means, or None if it means none."""
-    return spelling.strip().casefold()
+    return class_namer(classes)(spelling)

@@ -1,0 +1,113 @@
+"""Values → the names of classes, models and slice values. Python sees each spelling only once."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from mccmon.base.arrays import Bools
+from mccmon.decode.events import ABSENT, Coded
+from mccmon.decode.flaws import FIRST_FLAW, Flaw
+from mccmon.decode.hashing import distinct
+from mccmon.decode.values import LIST, Values
+from mccmon.settings.classes import BLANKS, Classes, class_name, class_namer, is_fraction
+from mccmon.settings.source import Condition
+
+Meaning = str | int
+"""A name, ABSENT, or a negated `Flaw`."""
+
+_MOST_REMEMBERED = 2**16
+
+
+def spell(value: Any) -> str:
+    """A scalar as text, the same whether it came typed or from a text file."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+class Names:
+    def __init__(self, meaning: Callable[[str], Meaning], unspellable: Flaw) -> None:
+        self._meaning = meaning
+        self._unspellable = unspellable
+        self._known: dict[int, Meaning] = {}
+
+    def read(self, values: Values) -> Coded:
+        """A code below ABSENT is a negated `Flaw`."""
+        if values.absent:
+            return Coded(np.full(len(values), ABSENT, np.int32), ())
+        codes, hashes, firsts = distinct(values)
+        keys = hashes.tolist()
+        try:
+            meanings = [self._known[key] for key in keys]
+        except KeyError:
+            meanings = self._learn(keys, values[firsts])
+        names: dict[str, int] = {}
+        table = [names.setdefault(name, len(names)) if isinstance(name, str) else name for name in meanings]
+        if len(names) < len(table):
+            codes = np.array(table, np.int32).take(codes)
+        return Coded(codes, list(names))
+
+    def _learn(self, keys: list[int], values: Values) -> list[Meaning]:
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        new = [index for index, key in enumerate(keys) if key not in self._known]
+        values = values[np.array(new, np.int64)]
+        scalars = values.only(values.kind < LIST).tolist()
+        for index, kind, value in zip(new, values.kind.tolist(), scalars, strict=True):
+            if kind >= LIST or isinstance(value, bytes) or value in (math.inf, -math.inf):
+                self._known[keys[index]] = -(kind if kind >= FIRST_FLAW else self._unspellable)
+            else:
+                self._known[keys[index]] = self._meaning(spell(value))
+        return [self._known[key] for key in keys]
+
+
+def class_names(classes: Classes | None, longest: int) -> Names:
+    name_of = class_namer(classes)
+    written = {text for name, aliases in (classes or {}).items() for text in (name, *aliases)}
+
+    def meaning(text: str) -> Meaning:
+        if text in BLANKS and text not in written:
+            return ABSENT
+        if (name := name_of(text)) is None:
+            return -(Flaw.FRACTION if is_fraction(text) else Flaw.UNKNOWN_CLASS)
+        return name if len(name) <= longest else -Flaw.NAME_TOO_LONG
+
+    return Names(meaning, Flaw.BAD_CLASS)
+
+
+def plain_names(longest: int, blanks: Collection[str] = BLANKS) -> Names:
+    def meaning(text: str) -> Meaning:
+        return ABSENT if text in blanks else text if len(text) <= longest else -Flaw.NAME_TOO_LONG
+
+    return Names(meaning, Flaw.BAD_MODEL)
+
+
+class Test:
+    """A condition on one field. Values compare as classes do, so `true`, `"True"` and `1` are alike."""
+
+    def __init__(self, condition: Condition) -> None:
+        wanted, unwanted = (set(map(_compared, texts)) for texts in (condition.one_of, condition.none_of))
+        passes, fails = -1, -2
+
+        def meaning(text: str) -> Meaning:
+            text = _compared(text)
+            return passes if (not wanted or text in wanted) and text not in unwanted else fails
+
+        self._names = Names(meaning, Flaw.MALFORMED)
+        self._passes = passes
+        self._missing_passes = meaning("") == passes
+        self._others_pass = not wanted
+
+    def passed(self, values: Values) -> Bools:
+        if values.absent:
+            return np.full(len(values), self._missing_passes)
+        passed: Bools = self._names.read(values).codes == self._passes
+        return passed | (values.kind >= LIST) if self._others_pass else passed
+
+
+def _compared(text: str | None) -> str:
+    return class_name(text or "", None) or text or ""

@@ -1,0 +1,85 @@
+"""Values → floats, also from text with a decimal point or a decimal comma."""
+
+import numpy as np
+
+from mccmon.base.arrays import Bools, Bytes, Floats, Ints
+from mccmon.base.jit import inline, kernel
+from mccmon.decode.values import FLOAT, INTEGER, NULL, TEXT, UNSIGNED, Values
+from mccmon.settings.classes import BLANKS
+
+_POWERS = 10.0 ** np.arange(309)
+_BLANKS = np.array(sorted(int.from_bytes(blank.encode()) for blank in BLANKS))
+_LONGEST_BLANK = max(map(len, BLANKS))
+
+
+def numbers(values: Values) -> tuple[Floats, Bools]:
+    """Each value as a float64 or NaN, and where there was something other than a number or a blank."""
+    return _numbers(*values.columns)
+
+
+@inline
+def _digits(data: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
+    while at < end and ord("0") <= data[np.uint64(at)] <= ord("9"):
+        value = value * 10 + (data[np.uint64(at)] - ord("0"))
+        at += 1
+    return value, at
+
+
+@inline
+def _sign(data: Bytes, at: int, end: int) -> tuple[float, int]:
+    byte = data[np.uint64(at)] if at < end else 0
+    return (-1.0 if byte == ord("-") else 1.0), at + (byte == ord("-") or byte == ord("+"))
+
+
+@inline
+def _parse(data: Bytes, at: int, end: int) -> float:
+    """Correctly rounded up to 15 digits, and far closer than a float32 beyond."""
+    sign, first = _sign(data, at, end)
+    value, at = _digits(data, first, end, 0.0)
+    count, exponent = at - first, 0.0
+    if at < end and (data[np.uint64(at)] == ord(".") or data[np.uint64(at)] == ord(",")):
+        first = at + 1
+        value, at = _digits(data, first, end, value)
+        count, exponent = count + at - first, float(first - at)
+    if at < end and data[np.uint64(at)] | 0x20 == ord("e"):
+        direction, first = _sign(data, at + 1, end)
+        written, at = _digits(data, first, end, 0.0)
+        count, exponent = count * (at > first), exponent + direction * written
+    if at < end or not count:
+        return np.nan
+    scale = _POWERS[int(min(abs(exponent), len(_POWERS) - 1))]
+    return sign * (value / scale if exponent < 0 else value * scale)
+
+
+@inline
+def _is_blank(data: Bytes, start: int, end: int) -> bool:
+    word, found = 0, False
+    for at in range(start, min(end, start + _LONGEST_BLANK + 1)):
+        word = word << 8 | np.int64(data[np.uint64(at)])
+    for i in range(len(_BLANKS)):
+        found |= word == _BLANKS[i]
+    return found
+
+
+@kernel
+def _numbers(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Floats, Bools]:
+    result, other = np.empty(len(kinds), np.float64), np.zeros(len(kinds), np.bool_)
+    floats = number.view(np.float64)
+    for row in range(len(kinds)):
+        kind = kinds[row]
+        if kind == FLOAT:
+            result[row] = floats[row]
+        elif kind in (INTEGER, UNSIGNED):
+            result[row] = number[row] + (2.0**64 if kind == UNSIGNED else 0.0)
+        elif kind == TEXT:
+            start, end = number[row], number[row] + length[row]
+            while start < end and data[np.uint64(start)] == ord(" "):
+                start += 1
+            while start < end and data[np.uint64(end - 1)] == ord(" "):
+                end -= 1
+            result[row] = _parse(data, start, end)
+            if np.isnan(result[row]):
+                other[row] = not _is_blank(data, start, end)
+        else:
+            result[row], other[row] = np.nan, kind > NULL
+    return result, other

@@ -1,0 +1,116 @@
+"""A column of values of any type. Every format becomes these, so each field is interpreted in one place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mccmon.base.arrays import Bools, Bytes, Ints
+
+MISSING, NULL, BOOL, INTEGER, UNSIGNED, FLOAT, TIME, LOCAL_TIME, TEXT, LIST, MAP = range(11)
+"""The kinds. UNSIGNED is an integer from 2⁶³ up. A column may also hold a `Flaw` in place of a kind."""
+
+NO_DATA = np.frombuffer(b"", np.uint8)
+
+
+def read_only(data: Any) -> Bytes:
+    """A view of any buffer as the one type that the kernels are compiled for."""
+    return np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+
+
+@dataclass(slots=True)
+class Values:
+    data: Bytes
+    """Read-only. It holds text as UTF-8, and lists and maps as MessagePack."""
+    kind: NDArray[np.uint8]
+    number: Ints
+    """An integer, the bits of a float, microseconds, or from TEXT on the start in `data` (int64)."""
+    length: Ints
+    """From TEXT on, the number of bytes in `data` (int64)."""
+
+    @classmethod
+    def missing(cls, count: int) -> "Values":
+        zeros = np.zeros(count, np.int64)
+        return cls(NO_DATA, np.zeros(count, np.uint8), zeros, zeros)
+
+    @classmethod
+    def numbers(cls, kind: int, number: Ints) -> "Values":
+        return cls(NO_DATA, np.full(len(number), kind, np.uint8), number, number)
+
+    @classmethod
+    def texts(cls, data: Bytes, start: Ints, length: Ints) -> "Values":
+        """A negative length is a missing value."""
+        return cls(data, (length >= 0).view(np.uint8) * np.uint8(TEXT), start, length)
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    def __getitem__(self, rows: Ints) -> "Values":
+        return Values(self.data, self.kind[rows], self.number[rows], self.length[rows])
+
+    @property
+    def columns(self) -> tuple[Bytes, NDArray[np.uint8], Ints, Ints]:
+        """As kernels take them."""
+        return self.data, self.kind, self.number, self.length
+
+    @property
+    def present(self) -> Bools:
+        return self.kind > NULL
+
+    @property
+    def absent(self) -> bool:
+        """Whether no row has the field at all, so that there is nothing to interpret."""
+        return not np.count_nonzero(self.kind)
+
+    def holds(self, kind: int) -> bool:
+        return kind in self.kind.tobytes()
+
+    def only(self, rows: Bools) -> "Values":
+        """The others go missing."""
+        return Values(self.data, self.kind * rows, self.number, self.length)
+
+    def marked(self, rows: Bools | Ints, kind: int) -> "Values":
+        kinds = self.kind.copy()
+        kinds[rows] = kind
+        return Values(self.data, kinds, self.number, self.length)
+
+    def replaced(self, rows: Ints, others: "Values") -> "Values":
+        """With one of `others` at each of `rows`, which rise."""
+        if len(rows) == len(self):
+            return others
+        data, kind, number, length = self.data, self.kind.copy(), self.number.copy(), self.length.copy()
+        kind[rows], number[rows], length[rows] = others.kind, others.number, others.length
+        if not len(data):
+            data = others.data
+        elif len(others.data) and others.data is not data:
+            number[rows[others.kind >= TEXT]] += len(data)
+            data = read_only(np.concatenate([data, others.data]))
+        return Values(data, kind, number, length)
+
+    def tolist(self) -> list[Any]:
+        """As Python objects: slow, so for rare values. Text that is not UTF-8 stays bytes."""
+        data = self.data.data
+        columns = self.kind.tolist(), self.number.tolist(), self.length.tolist()
+        floats: Sequence[float] = self.number.view(np.float64).tolist()
+        return [
+            _object(kind, data[number : number + length]) if kind >= TEXT else _scalar(kind, number, real)
+            for kind, number, length, real in zip(*columns, floats, strict=True)
+        ]
+
+
+def _scalar(kind: int, number: int, real: float) -> Any:
+    if kind <= BOOL:
+        return bool(number) if kind == BOOL else None
+    return real if kind == FLOAT else number + 2**64 if kind == UNSIGNED else number
+
+
+def _object(kind: int, data: memoryview) -> Any:
+    if kind != TEXT:
+        return msgspec.msgpack.decode(data) if kind in (LIST, MAP) else None
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError:
+        return bytes(data)

@@ -1,0 +1,104 @@
+"""Builds what readers hand on, and shows what decoding made of it."""
+
+import json
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+
+from mccmon.base.time import NO_TIME, from_datetime
+from mccmon.decode.decoder import Decoder
+from mccmon.decode.events import WITHDRAWN
+from mccmon.settings.source import RegistrySettings, SourceSettings
+from mccmon.settings.task import TaskSettings
+from mccmon.sources.batch import Messages, Rows, Spans, Stream
+
+
+def at(text):
+    return from_datetime(datetime.fromisoformat(text))
+
+
+NOW = at("2026-12-01T00:00:00")
+RECORD_TIME = at("2026-11-01T00:00:00")
+
+
+class Record:
+    def __init__(self, value, key=None, headers=()):
+        self.value = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+        self.key = _bytes(key)
+        pairs = headers.items() if isinstance(headers, dict) else headers
+        self.headers = [(name, _bytes(text)) for name, text in pairs]
+
+
+def _bytes(text):
+    return text.encode() if isinstance(text, str) else text
+
+
+def varint(number):
+    number, written = (number << 1) ^ (number >> 63), bytearray()
+    while number >= 0x80:
+        written.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*written, number])
+
+
+def _sized(data):
+    return varint(-1) if data is None else varint(len(data)) + data
+
+
+def messages(items, time=RECORD_TIME, topic="events"):
+    """Each item is a `Record` or just its value: bytes, None for a tombstone, or anything else as JSON."""
+    pieces = []
+    for record in (item if isinstance(item, Record) else Record(item) for item in items):
+        headers = b"".join(_sized(name.encode()) + _sized(value) for name, value in record.headers)
+        pieces += [record.value, record.key, varint(len(record.headers)) + headers]
+    length = np.array([-1 if piece is None else len(piece) for piece in pieces], np.int64)
+    start = length.clip(0).cumsum() - length.clip(0)
+    value, key, headers = (Spans(start[i::3].copy(), length[i::3].copy()) for i in range(3))
+    data = np.frombuffer(b"".join(filter(None, pieces)), np.uint8)
+    offset = np.arange(len(pieces) // 3)
+    times = np.full(len(offset), time)
+    arrival = None if time == NO_TIME else times
+    return Messages(data, value, key, headers, times, arrival, offset, offset * 0, (Stream(topic, 0),))
+
+
+def rows(columns, file="events.csv", time=NO_TIME, malformed=()):
+    return Rows(pa.record_batch(columns), file, 2, time, malformed)
+
+
+def decoder(task=None, registry=None, **source):
+    source = SourceSettings.model_validate({"topic": "events"} | source)
+    task = TaskSettings.model_validate({"sources": [source]} | (task or {}))
+    return Decoder(source, task, registry and RegistrySettings.model_validate(registry))
+
+
+def decode(*items, **settings):
+    part = items[0] if items and isinstance(items[0], Rows | Messages) else messages(items)
+    reader = decoder(**settings)
+    try:
+        return reader.decode(part, NOW)
+    finally:
+        reader.close()
+
+
+def names(column):
+    special = {-1: None, WITHDRAWN: "withdrawn"}
+    return [column.names[code] if code >= 0 else special[code] for code in column.codes.tolist()]
+
+
+def reasons(decoded):
+    return {rejection.reason: rejection.count for rejection in decoded.rejections}
+
+
+def classes(decoded):
+    """(actual, predicted) of each event."""
+    return list(zip(names(decoded.events.actual), names(decoded.events.predicted), strict=True))
+
+
+def pairs(*parts):
+    """(actual, predicted) of each prediction that the last outcome of its id labels."""
+    events = [
+        (id, *pair) for part in parts for id, pair in zip(part.events.id.tolist(), classes(part), strict=True)
+    ]
+    labels = {id: actual for id, actual, _ in events if actual}
+    return [(labels[id], predicted) for id, _, predicted in events if predicted and id in labels]
