@@ -1,13 +1,15 @@
 """Runs a heavy peer in a virtual environment of its own, so that its pins never touch the project's."""
 
 import hashlib
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 CACHE = Path(__file__).parents[1] / ".cache"
-NANNYML = ("nannyml==0.13.1",)
+NANNYML = ("nannyml==0.13.1", "statsmodels==0.14.5")  # NannyML imports statsmodels without asking for it.
+NO_TELEMETRY = {"NML_DISABLE_USAGE_LOGGING": "1", "DO_NOT_TRACK": "1"}
 
 
 def python_with(name: str, requirements: Sequence[str]) -> Path:
@@ -28,4 +30,5 @@ def run(name: str, requirements: Sequence[str], script: Path, *arguments: str | 
     """Run a script beside the peer and return what it printed."""
     # -P keeps the script's neighbours from shadowing the peer's own modules.
     command = [python_with(name, requirements), "-P", script, *arguments]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    environment = os.environ | NO_TELEMETRY
+    return subprocess.run(command, check=True, env=environment, stdout=subprocess.PIPE, text=True).stdout

@@ -8,7 +8,7 @@ import numpy as np
 from mccmon.stats.correlation import correlate, influence
 from mccmon.stats.figures import Z_95
 from mccmon.stats.matrices import Classes, Floats, Ints, distinct
-from mccmon.stats.smoothing import PseudoPair
+from mccmon.stats.smoothing import pseudo_pair
 
 
 @dataclass(frozen=True)
@@ -27,26 +27,24 @@ def difference(
 ) -> Difference | None:
     """Compare over cells of (actual, champion's class, challenger's class). None where MCC is undefined."""
     codes, rows = distinct(np.concatenate((actual, champion, challenger)))
-    actual_row, *predicted_rows = rows.reshape(3, -1)
-    count = len(codes)
+    count, cells = len(codes), len(actual)
+    # The models are two matrices over the same classes, so that each term below is worked out for both.
+    model = np.arange(2)[:, None]
+    actual_row = (rows[:cells] + count * model).ravel()
+    predicted_row = (rows[cells:].reshape(2, cells) + count * model).ravel()
+    classes = Classes(2, model.repeat(count), np.tile(codes, 2), actual_row, predicted_row)
+    both_weights = np.tile(weight, 2)
 
-    mccs, at_cells, row_means, pseudo_variance = [], [], [], 0.0
-    for predicted_row in predicted_rows:
-        classes = Classes(1, np.zeros(count, np.intp), codes, actual_row, predicted_row)
-        tallies = classes.split(weight)
-        mccs.append(correlate(classes, tallies).mcc.item())
-        if math.isnan(mccs[-1]):
-            return None
-        usual = square.sum() / weight.sum()
-        pseudo = PseudoPair.spread(classes, np.full(count, usual), np.ones(count))
-        g = influence(classes, pseudo.added_to(tallies))
-        at_cells.append(g.at(actual_row, predicted_row))
-        row_means.append(pseudo.actual_weight * (g.actual + (g.predicted + g.correct) / 2))
-        row_means[-1] += pseudo.actual_weight * pseudo.others(g.predicted) / (2 * (count - 1))
-        pseudo_variance += pseudo.variance(g).item()
+    tallies = classes.split(both_weights)
+    value = np.diff(correlate(classes, tallies).mcc).item()
+    if math.isnan(value):
+        return None
 
+    pseudo = pseudo_pair(classes, np.tile(pairs, 2), both_weights, np.tile(square, 2))
+    g = influence(classes, pseudo.added_to(tallies))
+    on_champion, on_challenger = g.at(actual_row, predicted_row).reshape(2, cells)
     # In the pseudo-pair the two models err independently, given the actual class.
-    pseudo_variance -= 2 * (row_means[0] * row_means[1]).mean()
-    variance = (square * (at_cells[1] - at_cells[0]) ** 2).sum() + max(pseudo_variance, 0)
-    value, reach = mccs[1] - mccs[0], Z_95 * math.sqrt(variance)
+    shared = count * pseudo.row_sums(g).reshape(2, count).prod(axis=0).sum()
+    pseudo_variance = max(pseudo.variance(g, pseudo.weight**2).sum() - 2 * shared, 0)
+    reach = Z_95 * math.sqrt((square * (on_challenger - on_champion) ** 2).sum() + pseudo_variance)
     return Difference(value, value - reach, value + reach, int(pairs.sum()))

@@ -42,9 +42,10 @@ def measure(m: Matrices) -> Figures:
     tallies = classes.split(m.weight)
     plain = correlate(classes, tallies)
 
-    pseudo = pseudo_pair(m, plain.actual, plain.predicted)
+    pseudo = pseudo_pair(classes, m.pairs, m.weight, m.square)
     g = influence(classes, pseudo.added_to(tallies))
     variance = sums(m.matrix, m.square * g.at(classes.actual_row, classes.predicted_row) ** 2, m.size)
+    variance += pseudo.variance(g, pseudo.weight**2 + pseudo.unseen())
     smoothed = np.minimum(np.maximum(g.mcc, -ALMOST_ONE), ALMOST_ONE)
 
     actual_pairs = classes.by_actual(m.pairs)
@@ -60,7 +61,7 @@ def measure(m: Matrices) -> Figures:
         chi_square=_chi_square(m, plain, degrees),
         degrees=degrees.astype(np.int64),
         centre=np.arctanh(smoothed),
-        error=np.sqrt(variance + pseudo.variance(g)) / (1 - smoothed**2),
+        error=np.sqrt(variance) / (1 - smoothed**2),
     )
 
 
