@@ -1,13 +1,18 @@
 """How the parts of a task take part in a checkpoint, without knowing where it is stored."""
 
-from collections.abc import Iterator, Mapping
-from typing import Protocol, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Generic, Protocol, TypeAlias, TypeVar
+
+import msgspec
 
 Change: TypeAlias = tuple[str, bytes | None]
 """A put of bytes under a key, or with None its deletion."""
 
 Stored: TypeAlias = Mapping[str, bytes]
 """The last checkpoint. It is empty on a first start."""
+
+Value = TypeVar("Value")
 
 
 class Durable(Protocol):
@@ -21,3 +26,45 @@ class Durable(Protocol):
 
     def saved(self) -> None:
         """The changes just given are safely stored."""
+
+
+class Composite(ABC):
+    """State that is the sum of its parts."""
+
+    @abstractmethod
+    def parts(self) -> Iterable[Durable]: ...
+
+    def restore(self, stored: Stored) -> None:
+        for part in self.parts():
+            part.restore(stored)
+
+    def changes(self) -> Iterator[Change]:
+        for part in self.parts():
+            yield from part.changes()
+
+    def saved(self) -> None:
+        for part in self.parts():
+            part.saved()
+
+
+class Document(Generic[Value]):
+    """A small value under one key, written whole whenever it has changed."""
+
+    def __init__(self, key: str, kind: type[Value], value: Value) -> None:
+        self.value = value
+        self._key = key
+        self._kind = kind
+        self._stored = self._offered = b""
+
+    def restore(self, stored: Stored) -> None:
+        if encoded := stored.get(self._key):
+            self.value = msgspec.msgpack.decode(encoded, type=self._kind)
+            self._stored = encoded
+
+    def changes(self) -> Iterator[Change]:
+        self._offered = msgspec.msgpack.encode(self.value)
+        if self._offered != self._stored:
+            yield self._key, self._offered
+
+    def saved(self) -> None:
+        self._stored = self._offered

@@ -12,6 +12,7 @@ from mccmon.settings.source import SourceSettings
 from mccmon.settings.values import Duration, Section, written
 
 ALL = "all"
+AS_PREDICTED = "prediction"
 BUILT_IN_ALERTS = ("drift", "prediction_shift", "stalled", "data_gap", "class_mismatch")
 _DEFAULT_WINDOWS = ("1h", "24h", "7d", "last_1000")
 _MOST_PAIRS = 1_000_000
@@ -90,6 +91,15 @@ class AlertRule(Section):
     """Test each class against the rest."""
 
 
+class StalledSettings(Section):
+    enabled: bool = True
+    """Whether to alert when predictions or outcomes stop."""
+    severity: Severity = "warning"
+    """The alert's `severity` label."""
+    after: Duration | None = Field(default=None, gt=0)
+    """The silence that counts as a stall. By default it is learned from the usual gaps."""
+
+
 class TaskSettings(Section):
     sources: tuple[SourceSettings, ...] = ()
     """Where events come from. Any source may carry predictions, outcomes or both."""
@@ -105,6 +115,9 @@ class TaskSettings(Section):
     """Threshold alerts."""
     drift: DriftSettings = DriftSettings()
     prediction_shift: ShiftSettings = ShiftSettings()
+    stalled: StalledSettings = StalledSettings()
+    retired: tuple[str, ...] = ()
+    """Models that are no longer in use. Their alerts are dropped, also those that were firing."""
     compare: tuple[str, str] | None = None
     """A champion and a challenger, to compare on the ids that both predicted."""
     limits: Limits = Limits()
@@ -133,14 +146,23 @@ class TaskSettings(Section):
     def _parts_agree(self) -> Self:
         if self.outcomes.settle_after and any(map(pairs_of, self.window_names)):
             raise ValueError("windows: `last_N` cannot be used with `outcomes.settle_after`. Use a duration")
-        if len(self.slices) * (self.limits.slice_values + 2) > 60_000:
-            raise ValueError("limits.slice_values: all slices together can hold 60,000 values. Lower it")
-        default = self.outcomes.default
-        if default is not None and default != "prediction" and class_name(default, self.classes) is None:
-            raise ValueError(f'outcomes.default: "{default}" is not a class. Name one, or write `prediction`')
+        if self.join.horizon < (self.outcomes.settle_after or 0):
+            raise ValueError("join.horizon: ids could be forgotten before `outcomes.settle_after`. Raise it")
+        if self.outcomes.default is not None:
+            self._check_default(self.outcomes.default)
         for index, rule in enumerate(self.alerts):
             self._check_rule(f"alerts[{index}]", rule, [earlier.name for earlier in self.alerts[:index]])
         return self
+
+    def _check_default(self, default: str) -> None:
+        if default != AS_PREDICTED and class_name(default, self.classes) is None:
+            raise ValueError(f'outcomes.default: "{default}" is not a class. Name one, or write `prediction`')
+        if default == AS_PREDICTED and self.compare:
+            raise ValueError(
+                "outcomes.default: `prediction` cannot hold for two models on one id. Name a class"
+            )
+        if self.weighted:
+            raise ValueError("outcomes.default: with it every id is labelled, so remove `fields.weight`")
 
     def _check_rule(self, place: str, rule: AlertRule, earlier: list[str]) -> None:
         if rule.name in (*earlier, *BUILT_IN_ALERTS):
@@ -150,7 +172,8 @@ class TaskSettings(Section):
             ("slice", rule.slice, self.slices),
         ):
             if name is not None and name not in known:
+                listed = ", ".join(known) or "none"
                 raise ValueError(
-                    f'{place}.{key}: "{name}" is not among this task\'s {key}s ({", ".join(known) or "none"}). '
+                    f'{place}.{key}: "{name}" is not among this task\'s {key}s ({listed}). '
                     f"Add it to `{key}s`, or name one of those"
                 )

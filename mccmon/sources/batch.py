@@ -58,7 +58,7 @@ class Messages:
         return len(self.offset)
 
     def place(self, index: int) -> str:
-        return self.streams[self.stream[index]].place(int(self.offset[index]))
+        return self.streams[int(self.stream[index])].place(int(self.offset[index]))
 
 
 @dataclass(frozen=True, slots=True)

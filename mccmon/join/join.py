@@ -1,0 +1,225 @@
+"""Remembers ids within a memory budget, and says which pairs each event makes and takes back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mccmon.base.arrays import Bools, Ints
+from mccmon.base.durable import Change, Stored
+from mccmon.base.table import Table
+from mccmon.base.time import NEVER, NO_TIME
+from mccmon.join import kernels
+from mccmon.join.records import CHANGE, CURSOR, ENTRY, LEDGER, NONE, Arrivals, Changes, Memory
+from mccmon.settings.task import TaskSettings
+
+_CODES = NONE + 1
+_CHANGES_AT_ONCE = 2**14
+"""Few enough to stay in the processor's cache on their way to the windows."""
+_INDEX_BYTES = 8
+"""For each entry, at worst: the index doubles when it has as many entries as slots."""
+_ENOUGH_ROOM = 1 / 8
+_MOST_HALVINGS = 62
+_LOOKS_PER_HORIZON = 16
+
+
+@dataclass(frozen=True, slots=True)
+class JoinStatus:
+    entries: int
+    """One for each remembered id and model."""
+    memory_bytes: int
+    max_memory_bytes: int
+    sample_ratio: float
+    oldest: int | None
+    """The time of the oldest remembered event."""
+    waiting_predictions: int
+    waiting_outcomes: int
+    repeats: int
+    corrections: int
+    unsampled: int
+    """Events passed over because their id is not in the sample."""
+    forgotten: int
+
+
+def bytes_per_entry(settings: TaskSettings) -> int:
+    return ENTRY.itemsize + 2 * len(settings.slices) + 8 * settings.weighted + _INDEX_BYTES
+
+
+class Join:
+    def __init__(self, settings: TaskSettings, champion: int = NONE, challenger: int = NONE) -> None:
+        self._settings = settings
+        self._capacity = settings.join.max_memory // bytes_per_entry(settings)
+        slices, rows = len(settings.slices), self._capacity + kernels.ENTRIES_PER_EVENT
+        # Reserved whole, so that it never has to be copied. The system lends pages only as they fill.
+        self._table = Table(
+            "join/entries",
+            np.zeros(rows, ENTRY),
+            np.zeros((rows, slices), "<u2"),
+            np.zeros((rows, 2 * settings.weighted), "<f4"),
+        )
+        ledger = np.zeros(1, LEDGER)
+        ledger["oldest"] = NEVER
+        ledger["newest"] = ledger["unremembered"] = ledger["swept_at"] = NO_TIME
+        changes = _CHANGES_AT_ONCE + kernels.CHANGES_PER_EVENT + 2 * _CODES
+        self._memory = Memory(
+            *self._table.columns,  # type: ignore[misc]
+            heads=np.full(1024, -1, np.int32),
+            serials=np.zeros(_CODES, "<i8"),
+            sampled_before=np.full(_MOST_HALVINGS + 1, NO_TIME, "<i8"),
+            ledger=ledger,
+            cursor=np.zeros(1, CURSOR),
+            changes=np.zeros(changes, CHANGE),
+            change_slices=np.zeros((changes, slices), np.uint16),
+            touched=np.zeros(changes, np.int32),
+            champion=champion,
+            challenger=challenger,
+            settling=settings.outcomes.settle_after is not None,
+        )
+        self._ledger = ledger[0]
+        self._cursor = self._memory.cursor[0]
+        self._stored_counters = self._offered_counters = b""
+
+    @property
+    def serials(self) -> Ints:
+        """For each model, the number of pairs made so far."""
+        return self._memory.serials
+
+    @property
+    def unremembered(self) -> int:
+        """Everything that was counted at a later time still has its entry."""
+        return int(self._ledger["unremembered"])
+
+    def read(self, arrivals: Arrivals, order: Ints, now: int) -> Iterator[Changes]:
+        """Apply the events at these indexes, in this order."""
+        self._relax_sampling(now)
+        while len(order):
+            if self._table.length >= self._capacity:
+                yield from self._make_room(now)
+            if self._table.length >= len(self._memory.heads):
+                self._reindex()
+            most = min(self._capacity, len(self._memory.heads))
+            done = kernels.join(
+                self._memory, arrivals.records, arrivals.slices, order, most, _CHANGES_AT_ONCE
+            )
+            order = order[done:]
+            yield self._collect()
+
+    def recount(self) -> Iterator[Changes]:
+        """All that is remembered, to fill a window that is new."""
+        waiting = self._ledger["waiting_predictions"], self._ledger["waiting_outcomes"]
+        yield from self._recount(+1)
+        self._ledger["waiting_predictions"], self._ledger["waiting_outcomes"] = waiting
+
+    def waiting_names(self, now: int) -> tuple[Bools, Bools]:
+        """By code, the models and each slice's values that have something waiting within the horizon."""
+        models, values = np.zeros(_CODES, bool), np.zeros((len(self._settings.slices), _CODES), bool)
+        kernels.mark_waiting(self._memory, self._cutoff(now), models, values)
+        return models, values
+
+    def forget_models(self, codes: list[int]) -> None:
+        doomed = np.zeros(_CODES, bool)
+        doomed[codes] = True
+        kernels.doom_models(self._memory, doomed)
+        self._memory.serials[codes] = 0
+        self._sweep()
+
+    def rename_slice_values(self, column: int, codes: list[int], new: int) -> None:
+        values = self._memory.slices[: self._table.length, column]
+        renamed = np.arange(_CODES, dtype=np.uint16)
+        renamed[codes] = new
+        values[:] = renamed[values]
+        self._table.renumbered()
+
+    def status(self) -> JoinStatus:
+        length, counters = self._table.length, ("repeats", "corrections", "unsampled", "forgotten")
+        return JoinStatus(
+            entries=length,
+            memory_bytes=length * self._table.row_bytes + self._memory.heads.nbytes,
+            max_memory_bytes=int(self._settings.join.max_memory),
+            sample_ratio=0.5**self._halvings,
+            oldest=int(self._ledger["oldest"]) if length else None,
+            waiting_predictions=int(self._ledger["waiting_predictions"]),
+            waiting_outcomes=int(self._ledger["waiting_outcomes"]),
+            **{name: int(self._ledger[name]) for name in counters},
+        )
+
+    def restore(self, stored: Stored) -> None:
+        if counters := stored.get("join/counters"):
+            self._stored_counters = counters
+            for array in (self._memory.ledger, self._memory.sampled_before, self._memory.serials):
+                part, counters = counters[: array.nbytes], counters[array.nbytes :]
+                array.view(np.uint8)[: len(part)] = np.frombuffer(part, np.uint8)
+        self._table.restore(stored)
+        # With less memory than before, the table has grown past its capacity until the next event.
+        self._table.reserve(self._table.length + kernels.ENTRIES_PER_EVENT)
+        entries, slices, weights = self._table.columns
+        self._memory = self._memory._replace(entries=entries, slices=slices, weights=weights)
+        self._cursor["entries"] = self._table.length
+        self._reindex()
+
+    def changes(self) -> Iterator[Change]:
+        arrays = (self._memory.ledger, self._memory.sampled_before, self._memory.serials)
+        self._offered_counters = b"".join(array.data for array in arrays).rstrip(b"\0")
+        if self._offered_counters != self._stored_counters:
+            yield "join/counters", self._offered_counters
+        yield from self._table.changes()
+
+    def saved(self) -> None:
+        self._stored_counters = self._offered_counters
+        self._table.saved()
+
+    @property
+    def _halvings(self) -> int:
+        return int(np.count_nonzero(self._memory.sampled_before == NEVER))
+
+    def _cutoff(self, now: int) -> int:
+        # Old events that are loaded in bulk age by their own time, or none would ever meet its partner.
+        return min(now, int(self._ledger["newest"])) - self._settings.join.horizon
+
+    def _collect(self) -> Changes:
+        entries, changes, touched, _ = self._cursor.item()
+        self._cursor["changes"] = self._cursor["touched"] = 0
+        self._table.length = entries
+        self._table.touch(self._memory.touched[:touched])
+        return Changes(self._memory.changes[:changes], self._memory.change_slices[:changes])
+
+    def _recount(self, sign: int) -> Iterator[Changes]:
+        size = _CHANGES_AT_ONCE // 4
+        for start in range(0, self._table.length, size):
+            kernels.recount(self._memory, start, min(start + size, self._table.length), sign)
+            yield self._collect()
+
+    def _make_room(self, now: int) -> Iterator[Changes]:
+        self._forget_old_ids(now)
+        while self._table.length > self._capacity * (1 - _ENOUGH_ROOM):
+            yield from self._recount(-1)
+            self._memory.sampled_before[self._halvings] = NEVER
+            kernels.doom_unsampled(self._memory, self._halvings)
+            self._sweep()
+            yield from self._recount(+1)
+
+    def _forget_old_ids(self, now: int) -> None:
+        self._ledger["swept_at"] = now
+        if self._ledger["oldest"] < self._cutoff(now):
+            kernels.doom_older_than(self._memory, self._cutoff(now))
+            self._sweep()
+
+    def _relax_sampling(self, now: int) -> None:
+        """Keep twice as many of the ids still to come, if memory has emptied."""
+        due = self._ledger["swept_at"] + self._settings.join.horizon // _LOOKS_PER_HORIZON
+        if self._memory.sampled_before[0] == NEVER and now >= due:
+            self._forget_old_ids(now)
+            if self._table.length < self._capacity / 4:
+                self._memory.sampled_before[self._halvings - 1] = self._ledger["newest"] + 1
+
+    def _sweep(self) -> None:
+        kernels.sweep(self._memory)
+        self._table.length = int(self._cursor["entries"])
+        self._table.renumbered()
+        kernels.reindex(self._memory)
+
+    def _reindex(self) -> None:
+        slots = max(len(self._memory.heads), 1 << self._table.length.bit_length())
+        # The old index is released before the new one is written to, so both are never resident.
+        self._memory = self._memory._replace(heads=np.empty(slots, np.int32))
+        kernels.reindex(self._memory)

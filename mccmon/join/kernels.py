@@ -1,0 +1,420 @@
+"""The rules of the join, as compiled loops over its entries.
+
+An entry holds one model's prediction for an id, and the outcome that applies to it. Every rule takes an
+earliest or a latest, so neither order nor repetition matters. Whatever changes an entry first takes back
+what it had counted, and then counts it anew.
+
+Once an id has an outcome for all models, one of its entries holds just that outcome (it lacks the flag
+_OWN_OUTCOME), and a model that predicts later copies it from there.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mccmon.base.arrays import Ints, Records
+from mccmon.base.jit import loop, step
+from mccmon.base.time import NEVER, NO_TIME, SECOND
+from mccmon.join.records import NONE, TAKEN_BACK, Memory
+
+_OWN_OUTCOME = 1
+"""An outcome that names this entry's model has been applied."""
+_SPARE = 2
+"""The outcome already has a partner in another entry, so it is not waiting."""
+_DOOMED = 4
+
+_OF_PREDICTION, _OF_OUTCOME = 0, 1
+_PREFETCH = 32
+CHANGES_PER_EVENT = 8
+"""At most this many, and two more for each model that the event labels."""
+ENTRIES_PER_EVENT = 2
+
+
+@step
+def _slot(memory: Memory, id_: Any) -> Any:
+    # Mixed again, because sampling and sharding each leave only ids with some bits in common.
+    return ((id_ * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & np.uint64(len(memory.heads) - 1)
+
+
+@step
+def _halvings(memory: Memory, time: int) -> int:
+    halvings = 0
+    while time < memory.sampled_before[halvings]:
+        halvings += 1
+    return halvings
+
+
+@step
+def _in_sample(id_: Any, halvings: int) -> Any:
+    return (id_ >> np.uint64(1)) >> np.uint64(63 - halvings) == 0
+
+
+@step
+def _first_time(entry: Any) -> Any:
+    if entry.predicted == NONE and entry.first_label_at == NEVER:
+        return entry.last_label_at
+    return min(entry.predicted_at, entry.first_label_at)
+
+
+@step
+def _is_pair(entry: Any) -> Any:
+    return entry.predicted != NONE and entry.actual < TAKEN_BACK
+
+
+@step
+def _find(memory: Memory, id_: Any, model: int) -> tuple[int, int]:
+    """The model's entry for an id, and another that holds only outcomes for all models; -1 for none."""
+    own = shared = -1
+    row = int(memory.heads[_slot(memory, id_)])
+    while row >= 0:
+        entry = memory.entries[row]
+        if entry.id == id_:
+            if entry.model == model:
+                own = row
+            elif not entry.flags & _OWN_OUTCOME:
+                shared = row
+        row = entry.next
+    return own, shared
+
+
+@step
+def _emit(memory: Memory, row: int, sign: int, labelled: bool, fresh: bool) -> Any:
+    """Count an entry's prediction, or its pair. With a sign of -1, take it back."""
+    entry, cursor = memory.entries[row], memory.cursor[0]
+    change = memory.changes[cursor.changes]
+    for column in range(memory.slices.shape[1]):
+        memory.change_slices[cursor.changes, column] = memory.slices[row, column]
+    cursor.changes += 1
+    change.model, change.predicted, change.score = entry.model, entry.predicted, entry.score
+    change.sign, change.fresh, change.rival = sign, fresh, NONE
+    change.time, change.actual, change.serial, change.delay = entry.predicted_at, NONE, 0, 0.0
+    since, weight = entry.predicted_at, 1.0
+    if labelled:
+        change.actual, change.serial = entry.actual, entry.serial
+        change.delay = max(entry.first_label_at - entry.predicted_at, 0) * (1 / SECOND)
+        since = min(since, entry.first_label_at)
+        if not memory.settling:
+            change.time = entry.first_label_at
+        for column in range(memory.weights.shape[1]):
+            if memory.weights[row, column] > 0:
+                weight = memory.weights[row, column]
+    change.weight = weight * (1 << _halvings(memory, since)) if entry.id else weight
+    return change
+
+
+@step
+def _count_waiting(memory: Memory, entry: Any, sign: int) -> None:
+    if entry.predicted != NONE:
+        if entry.actual >= TAKEN_BACK:
+            memory.ledger[0].waiting_predictions += sign
+    elif entry.actual < TAKEN_BACK and not entry.flags & _SPARE:
+        memory.ledger[0].waiting_outcomes += sign
+
+
+@step
+def _count_pair(memory: Memory, row: int, sign: int) -> None:
+    entry = memory.entries[row]
+    _count_waiting(memory, entry, sign)
+    if _is_pair(entry):
+        fresh = entry.serial == 0
+        if fresh:
+            memory.serials[entry.model] += 1
+            entry.serial = memory.serials[entry.model]
+        _emit(memory, row, sign, True, fresh)
+
+
+@step
+def _count_prediction(memory: Memory, row: int, sign: int, fresh: bool) -> None:
+    if memory.entries[row].predicted != NONE:
+        _emit(memory, row, sign, False, fresh)
+
+
+@step
+def _count_comparison(memory: Memory, id_: Any, sign: int) -> None:
+    row, rival_row = _find(memory, id_, memory.champion)[0], _find(memory, id_, memory.challenger)[0]
+    if row < 0 or rival_row < 0:
+        return
+    entry, rival = memory.entries[row], memory.entries[rival_row]
+    if entry.predicted != NONE and rival.predicted != NONE:
+        for kind in range(2 if _is_pair(entry) and entry.actual == rival.actual else 1):
+            change = _emit(memory, row, sign, kind == _OF_OUTCOME, False)
+            change.rival, change.serial = rival.predicted, 0
+            # Both predictions must be in the sample, so the earlier of them sets the weight.
+            since = _first_time(entry) if kind == _OF_OUTCOME else entry.predicted_at
+            change.weight *= 1 << max(0, _halvings(memory, rival.predicted_at) - _halvings(memory, since))
+
+
+@step
+def _touch(memory: Memory, row: int) -> None:
+    memory.touched[memory.cursor[0].touched] = row
+    memory.cursor[0].touched += 1
+
+
+@step
+def _link(memory: Memory, row: int) -> None:
+    slot = _slot(memory, memory.entries[row].id)
+    memory.entries[row].next = memory.heads[slot]
+    memory.heads[slot] = row
+
+
+@step
+def _append(memory: Memory, id_: Any, model: int, shared: int) -> int:
+    """A new entry without a prediction. It starts with the outcome of the entry `shared`, if there is one."""
+    row: int = memory.cursor[0].entries
+    entry = memory.entries[row]
+    entry.id, entry.model, entry.flags, entry.serial = id_, model, 0, 0
+    entry.predicted, entry.predicted_at = NONE, NEVER
+    entry.actual, entry.first_label_at, entry.last_label_at = NONE, NEVER, NO_TIME
+    if shared >= 0 and memory.entries[shared].actual != NONE:
+        source = memory.entries[shared]
+        entry.actual, entry.flags = source.actual, _SPARE
+        entry.first_label_at, entry.last_label_at = source.first_label_at, source.last_label_at
+    if memory.weights.shape[1]:
+        memory.weights[row, _OF_PREDICTION] = 0
+        memory.weights[row, _OF_OUTCOME] = memory.weights[shared, _OF_OUTCOME] if shared >= 0 else 0
+    if id_:  # A pair without an id is counted from here, and the next entry overwrites it.
+        memory.cursor[0].entries += 1
+        _link(memory, row)
+    return row
+
+
+@step
+def _set_prediction(memory: Memory, row: int, event: Any, slices: Ints) -> None:
+    entry = memory.entries[row]
+    fresh = entry.predicted == NONE
+    if not fresh:
+        memory.ledger[0].repeats += 1
+        if event.time >= entry.predicted_at:
+            return
+    _count_prediction(memory, row, -1, False)
+    _count_pair(memory, row, -1)
+    entry.model, entry.predicted, entry.predicted_at = event.model, event.predicted, event.time
+    entry.score = event.score
+    for column in range(len(slices)):
+        memory.slices[row, column] = slices[column]
+    if memory.weights.shape[1]:
+        memory.weights[row, _OF_PREDICTION] = event.weight
+    _count_prediction(memory, row, 1, fresh)
+    _count_pair(memory, row, 1)
+    _touch(memory, row)
+
+
+@step
+def _set_outcome(memory: Memory, row: int, event: Any) -> tuple[bool, bool]:
+    """Returns whether the entry already had an outcome, and whether this one gave it another label."""
+    entry = memory.entries[row]
+    known = entry.actual != NONE
+    earliest = event.label_time < entry.first_label_at and event.actual != TAKEN_BACK
+    latest = event.label_time >= entry.last_label_at
+    relabels = latest and event.actual != entry.actual
+    reweighs = latest and memory.weights.shape[1] > 0 and memory.weights[row, _OF_OUTCOME] != event.weight
+    recount = earliest or relabels or reweighs
+    if recount:
+        _count_pair(memory, row, -1)
+    if recount or event.label_time > entry.last_label_at:
+        _touch(memory, row)
+    if earliest:
+        entry.first_label_at = event.label_time
+    if latest:
+        entry.actual, entry.last_label_at = event.actual, event.label_time
+    if reweighs:
+        memory.weights[row, _OF_OUTCOME] = event.weight
+    if recount:
+        _count_pair(memory, row, 1)
+    return known, known and relabels
+
+
+@step
+def _predict(memory: Memory, event: Any, slices: Ints) -> None:
+    own, shared = _find(memory, event.id, event.model)
+    if own < 0:
+        vacant = shared >= 0 and memory.entries[shared].model == NONE
+        own = shared if vacant else _append(memory, event.id, event.model, shared)
+    _set_prediction(memory, own, event, slices)
+
+
+@step
+def _label_one_model(memory: Memory, event: Any) -> tuple[bool, bool]:
+    own, shared = _find(memory, event.id, event.labelled_model)
+    if own < 0:
+        own = _append(memory, event.id, event.labelled_model, shared)
+    entry = memory.entries[own]
+    if not entry.flags & _OWN_OUTCOME:
+        if shared < 0 and entry.actual != NONE:
+            _append(memory, event.id, NONE, own)
+        entry.flags |= _OWN_OUTCOME
+        _touch(memory, own)
+    return _set_outcome(memory, own, event)
+
+
+@step
+def _label_all_models(memory: Memory, event: Any) -> tuple[bool, bool]:
+    found = shared = known = corrected = False
+    row = int(memory.heads[_slot(memory, event.id)])
+    while row >= 0:
+        entry = memory.entries[row]
+        if entry.id == event.id:
+            found, shared = True, shared or not entry.flags & _OWN_OUTCOME
+            had_outcome, relabelled = _set_outcome(memory, row, event)
+            known, corrected = known or had_outcome, corrected or relabelled
+        row = entry.next
+    if not shared:
+        row = _append(memory, event.id, NONE, -1)
+        memory.entries[row].flags = _SPARE if found else 0
+        _set_outcome(memory, row, event)
+    return known, corrected
+
+
+@step
+def _admit(memory: Memory, id_: Any, time: int) -> bool:
+    ledger = memory.ledger[0]
+    ledger.newest = max(ledger.newest, time)
+    if not _in_sample(id_, _halvings(memory, time)):
+        ledger.unsampled += 1
+        return False
+    ledger.oldest = min(ledger.oldest, time)
+    return True
+
+
+@step
+def _apply(memory: Memory, event: Any, slices: Ints) -> None:
+    if memory.champion != NONE:
+        _count_comparison(memory, event.id, -1)
+    if event.predicted != NONE and _admit(memory, event.id, event.time):
+        _predict(memory, event, slices)
+    if event.actual != NONE and _admit(memory, event.id, event.label_time):
+        if event.labelled_model == NONE:
+            known, corrected = _label_all_models(memory, event)
+        else:
+            known, corrected = _label_one_model(memory, event)
+        memory.ledger[0].corrections += corrected
+        memory.ledger[0].repeats += known and not corrected
+    if memory.champion != NONE:
+        _count_comparison(memory, event.id, 1)
+
+
+@step
+def _apply_without_id(memory: Memory, event: Any, slices: Ints) -> None:
+    if _is_pair(event):
+        row = _append(memory, event.id, event.model, -1)
+        _set_prediction(memory, row, event, slices)
+        _set_outcome(memory, row, event)
+        ledger = memory.ledger[0]
+        ledger.unremembered = max(ledger.unremembered, event.time, event.label_time)
+
+
+@step
+def _prefetch(memory: Memory, events: Records, order: Ints) -> None:
+    """Read ahead in a loop whose loads are independent, so that their cache misses overlap."""
+    checksum = np.uint64(0)
+    for index in order:
+        entry = memory.entries[max(memory.heads[_slot(memory, events[index].id)], 0)]
+        checksum += entry.id + np.uint64(entry.flags)
+    memory.cursor[0].prefetched = checksum
+
+
+@loop
+def join(
+    memory: Memory, events: Records, slices: Ints, order: Ints, most_entries: int, most_changes: int
+) -> int:
+    """Apply events until the entries or the changes reach their bound. Returns how many were applied."""
+    cursor = memory.cursor[0]
+    for done in range(len(order)):
+        if cursor.entries >= most_entries or max(cursor.changes, cursor.touched) >= most_changes:
+            return done
+        if done % _PREFETCH == 0:
+            _prefetch(memory, events, order[done : done + _PREFETCH])
+        event = events[order[done]]
+        if event.id:
+            _apply(memory, event, slices[order[done]])
+        else:
+            _apply_without_id(memory, event, slices[order[done]])
+    return len(order)
+
+
+@loop
+def recount(memory: Memory, start: int, stop: int, sign: int) -> None:
+    """Count all that these entries stand for, or take it back."""
+    for row in range(start, stop):
+        entry = memory.entries[row]
+        _count_prediction(memory, row, sign, False)
+        _count_pair(memory, row, sign)
+        if entry.model == memory.champion != NONE:
+            _count_comparison(memory, entry.id, sign)
+
+
+@loop
+def reindex(memory: Memory) -> None:
+    for slot in range(len(memory.heads)):
+        memory.heads[slot] = -1
+    for row in range(memory.cursor[0].entries):
+        _link(memory, row)
+
+
+@loop
+def doom_older_than(memory: Memory, cutoff: int) -> None:
+    """Mark whole ids, since an entry left behind could pair a second time with a repeat."""
+    ledger = memory.ledger[0]
+    for old in range(memory.cursor[0].entries):
+        id_ = memory.entries[old].id
+        if memory.entries[old].flags & _DOOMED or _first_time(memory.entries[old]) >= cutoff:
+            continue
+        row = memory.heads[_slot(memory, id_)]
+        while row >= 0:
+            entry = memory.entries[row]
+            if entry.id == id_:
+                entry.flags |= _DOOMED
+                ledger.forgotten += 1
+                _count_waiting(memory, entry, -1)
+                if entry.predicted != NONE:
+                    last = entry.first_label_at if _is_pair(entry) else NO_TIME
+                    ledger.unremembered = max(ledger.unremembered, entry.predicted_at, last)
+            row = entry.next
+
+
+@loop
+def doom_unsampled(memory: Memory, halvings: int) -> None:
+    for entry in memory.entries[: memory.cursor[0].entries]:
+        if not _in_sample(entry.id, halvings):
+            entry.flags |= _DOOMED
+
+
+@loop
+def doom_models(memory: Memory, doomed: Any) -> None:
+    """Mark these models' entries. One that may be the last to hold its id's outcome stays, for that alone."""
+    for entry in memory.entries[: memory.cursor[0].entries]:
+        if doomed[entry.model]:
+            _count_waiting(memory, entry, -1)
+            if entry.actual == NONE or entry.flags & _OWN_OUTCOME:
+                entry.flags |= _DOOMED
+            else:
+                entry.model, entry.predicted, entry.predicted_at = NONE, NONE, NEVER
+                entry.serial, entry.flags = 0, _SPARE
+
+
+@loop
+def sweep(memory: Memory) -> None:
+    """Close the ranks over the marked entries, in place."""
+    kept, oldest = 0, NEVER
+    for row in range(memory.cursor[0].entries):
+        if memory.entries[row].flags & _DOOMED:
+            continue
+        oldest = min(oldest, _first_time(memory.entries[row]))
+        memory.entries[kept] = memory.entries[row]
+        for column in range(memory.slices.shape[1]):
+            memory.slices[kept, column] = memory.slices[row, column]
+        for column in range(memory.weights.shape[1]):
+            memory.weights[kept, column] = memory.weights[row, column]
+        kept += 1
+    memory.cursor[0].entries, memory.ledger[0].oldest = kept, oldest
+
+
+@loop
+def mark_waiting(memory: Memory, since: int, models: Any, values: Any) -> None:
+    """Mark the models and slice values of the entries that have been without a partner since then."""
+    for row in range(memory.cursor[0].entries):
+        entry = memory.entries[row]
+        if not _is_pair(entry) and _first_time(entry) >= since:
+            models[entry.model] = True
+            for column in range(memory.slices.shape[1] if entry.predicted != NONE else 0):
+                values[column, memory.slices[row, column]] = True

@@ -1,0 +1,120 @@
+"""The records that the join takes, keeps and gives. Models, classes and slice values are small codes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mccmon.base.arrays import Floats, Ints, Records
+
+NONE = 0xFFFF
+"""No model or no class. In a cell's `actual`, it marks a count of predictions instead of pairs."""
+TAKEN_BACK = 0xFFFE
+"""The class of an outcome that withdraws the label."""
+
+EVENT = np.dtype(
+    [
+        ("id", "u8"),
+        ("time", "i8"),
+        ("label_time", "i8"),
+        ("weight", "f4"),  # 0 where absent
+        ("model", "u2"),
+        ("labelled_model", "u2"),  # NONE: the outcome labels every model
+        ("predicted", "u2"),
+        ("actual", "u2"),
+        ("score", "u1"),
+    ],
+    align=True,
+)
+
+# One for each id and model. It is stored in checkpoints as it is, so a change needs a new format version.
+ENTRY = np.dtype(
+    [
+        ("id", "<u8"),
+        ("predicted_at", "<i8"),
+        ("first_label_at", "<i8"),
+        ("last_label_at", "<i8"),
+        ("serial", "<i8"),  # the pair's place among its model's pairs, from 1; 0 before it is one
+        ("next", "<i4"),  # the next entry in the same slot of the index
+        ("model", "<u2"),  # NONE: it only keeps the id's outcome for models yet to come
+        ("predicted", "<u2"),
+        ("actual", "<u2"),
+        ("score", "u1"),
+        ("flags", "u1"),
+    ]
+)
+
+CHANGE = np.dtype(
+    [
+        ("time", "i8"),
+        ("serial", "i8"),  # 0 for predictions and comparisons
+        ("weight", "f8"),
+        ("delay", "f4"),  # seconds from prediction to outcome
+        ("model", "u2"),
+        ("actual", "u2"),
+        ("predicted", "u2"),
+        ("rival", "u2"),  # in a comparison, what the challenger said; else NONE
+        ("score", "u1"),
+        ("sign", "i1"),  # +1 made, -1 taken back
+        ("fresh", "?"),  # seen for the first time: no correction or reweighting
+    ],
+    align=True,
+)
+
+LEDGER = np.dtype(
+    [
+        ("waiting_predictions", "<i8"),
+        ("waiting_outcomes", "<i8"),
+        ("repeats", "<i8"),
+        ("corrections", "<i8"),
+        ("unsampled", "<i8"),  # events passed over because their id is not in the sample
+        ("forgotten", "<i8"),
+        ("oldest", "<i8"),  # the earliest time among the entries
+        ("newest", "<i8"),  # the latest time of any event
+        ("unremembered", "<i8"),  # the latest time of anything counted that has no entry
+        ("swept_at", "<i8"),
+    ]
+)
+
+CURSOR = np.dtype([("entries", "i8"), ("changes", "i8"), ("touched", "i8"), ("prefetched", "u8")])
+
+
+class Memory(NamedTuple):
+    """The join's state, as its kernels see it."""
+
+    entries: Records
+    slices: Ints
+    weights: Floats
+    """For each entry the prediction's and the outcome's weight, or no columns in a task without weights."""
+    heads: Ints
+    """The index: for each slot its first entry, or -1."""
+    serials: Ints
+    """For each model, the number of pairs made."""
+    sampled_before: Ints
+    """Element n is the time before which at most one id in 2**(n+1) is kept."""
+    ledger: Records
+    cursor: Records
+    changes: Records
+    change_slices: Ints
+    touched: Ints
+    """Entries that changed in place."""
+    champion: int
+    challenger: int
+    settling: bool
+    """Whether a pair's time is its prediction's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arrivals:
+    """EVENT records, and beside them the codes of their slice values."""
+
+    records: Records
+    slices: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """CHANGE records, and beside them the codes of their slice values. Valid until the join goes on."""
+
+    records: Records
+    slices: Ints
