@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from mccmon.base.arrays import Floats, Ints
+import numpy as np
+
+from mccmon.base.arrays import Floats, Ints, Records
+from mccmon.base.jit import loop
+from mccmon.join.records import NONE, Changes
+from mccmon.windows.cells import Timeline
+from mccmon.windows.tally import select
+
+_TIME, _MODEL, _ACTUAL, _PREDICTED, _COUNT = range(5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +40,43 @@ class Evidence:
     delay: Floats
     """For each row of `pairs`, the seconds from prediction to outcome. 0 for settled pairs."""
     predictions: Sightings
+
+
+def fresh_evidence(changes: Changes) -> Evidence:
+    size = len(changes.records)
+    codes, weight, delay = np.empty((5, size), np.int64), np.empty(size), np.empty(size)
+    pairs, end = _gather_fresh(changes.records, codes, weight, delay)
+
+    def sightings(part: slice) -> Sightings:
+        time, model, actual, predicted, count = codes[:, part]
+        return Sightings(time, model, actual, predicted, count, weight[part])
+
+    return Evidence(sightings(slice(pairs)), delay[:pairs], sightings(slice(pairs, end)))
+
+
+def settled_pairs(timeline: Timeline) -> Sightings:
+    rows = select(timeline.rows, timeline.rows["actual"] != NONE)
+    rows = rows.take(np.lexsort([rows[name] for name in ("predicted", "actual", "model", "bucket")]))
+    codes = (rows[name].astype(np.int64) for name in ("model", "actual", "predicted", "count"))
+    return Sightings(rows["bucket"] * timeline.step, *codes, weight=rows["weight"].copy())  # type: ignore[misc]
+
+
+@loop
+def _gather_fresh(changes: Records, codes: Ints, weight: Floats, delay: Floats) -> tuple[int, int]:
+    """Write the pairs and then the predictions. Returns where each end."""
+    pairs = 0
+    for change in changes:
+        pairs += change.fresh & (change.actual != NONE)
+    next_pair, next_prediction = 0, pairs
+    for change in changes:
+        if change.fresh:
+            is_pair = change.actual != NONE
+            at = next_pair if is_pair else next_prediction
+            next_pair, next_prediction = next_pair + is_pair, next_prediction + (not is_pair)
+            codes[_TIME, at], codes[_MODEL, at], codes[_COUNT, at] = change.time, change.model, 1
+            codes[_ACTUAL, at], codes[_PREDICTED, at] = change.actual, change.predicted
+            weight[at], delay[at] = change.weight, change.delay
+    return pairs, next_prediction
+
+
+NO_SIGHTINGS = Sightings(*np.empty((5, 0), np.int64), weight=np.empty(0))  # type: ignore[misc]

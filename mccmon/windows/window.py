@@ -1,0 +1,192 @@
+"""The kinds of window. Each is a tally, and a rule for which of its buckets count at a given time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from mccmon.base.arrays import Bools, Ints, Records
+from mccmon.base.durable import Composite, Document, Durable
+from mccmon.base.time import NEVER, NO_TIME
+from mccmon.join.records import Changes
+from mccmon.windows.cells import Cells, Timeline
+from mccmon.windows.silence import Settling
+from mccmon.windows.tally import SKIP, WHOLE, Tally, select, summed
+
+STEPS = 60
+_FOLDED = NO_TIME
+"""The one bucket of `all` for everything whose time no longer matters."""
+_TREND_BUCKETS = 240
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """A batch's changes, added up by cell and by a tick that divides every window's step."""
+
+    rows: Records
+    times: Ints
+
+
+class Window(Composite, ABC):
+    def __init__(self, key: str) -> None:
+        self.tally = Tally(f"{key}/cells")
+        self._tidy_at = 0
+        self._cached: tuple[Hashable, Cells] = (None, Cells())
+
+    def parts(self) -> Iterable[Durable]:
+        return [self.tally]
+
+    @abstractmethod
+    def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:
+        """For each row the bucket to keep it in, or SKIP if it can never count again."""
+
+    def _add(self, rows: Records, buckets: Ints, now: int) -> None:
+        self.tally.add(rows, self._kept(rows, buckets, now))
+        # Waiting until the tally has doubled keeps this to a constant cost for each row.
+        if len(held := self.tally.rows) > self._tidy_at:
+            buckets = self._kept(held, held["bucket"], now)
+            if np.count_nonzero((buckets != held["bucket"]) | (held["count"] == 0)) > len(held) // 4:
+                self.tally.replace(held, buckets)
+            self._tidy_at = 2 * len(self.tally.rows) + 256
+
+
+class _Edges(msgspec.Struct):
+    step: int
+    whole_after: int = NO_TIME
+    """A window that was added later lacks pairs up to this time, and shows nothing until they are past."""
+
+
+class Timed(Window):
+    """A window whose buckets are steps of time."""
+
+    def __init__(self, key: str, step: int, settling: Settling) -> None:
+        super().__init__(key)
+        self._edges = Document(f"{key}/edges", _Edges, _Edges(step))
+        self._settling = settling
+
+    @property
+    def step(self) -> int:
+        return self._edges.value.step
+
+    def parts(self) -> Iterable[Durable]:
+        return [self._edges, self.tally]
+
+    def add(self, delta: Delta, now: int) -> None:
+        self._add(delta.rows, delta.times // self.step, now)
+
+    def lacks_pairs_up_to(self, time: int) -> None:
+        self._edges.value.whole_after = time
+
+    def span(self, now: int) -> tuple[int, int]:
+        """The first bucket that counts, and the one after the last."""
+        first = self._first(now)
+        if NO_TIME < first * self.step <= self._edges.value.whole_after:
+            return first, first
+        return first, self._settling.end(now, self.step)
+
+    def cells(self, now: int) -> Cells:
+        state = (self.tally.version, self.span(now), self._settling.blind_spans)
+        if state != self._cached[0]:
+            self._cached = state, self.between(*self.span(now))
+        return self._cached[1]
+
+    def between(self, first: int, end: int) -> Cells:
+        rows = summed(self.tally.rows, np.where(self._counts(first, end), 0, SKIP))
+        return Cells(*self._settling.with_silence(rows))
+
+    def timeline(self, first: int, end: int) -> Timeline:
+        rows = self.tally.rows
+        rows = select(rows, self._counts(first, end) & (rows["facet"] == WHOLE) & (rows["count"] > 0))
+        return Timeline(self.step, self._settling.with_silence(rows)[0])
+
+    @abstractmethod
+    def _first(self, now: int) -> int: ...
+
+    def _counts(self, first: int, end: int) -> Bools:
+        buckets = self.tally.rows["bucket"]
+        return self._settling.unless_blind((buckets >= first) & (buckets < end), buckets, self.step)
+
+
+class Sliding(Timed):
+    def __init__(self, key: str, length: int, settling: Settling) -> None:
+        super().__init__(key, length // STEPS, settling)
+        self.length = length
+
+    def _first(self, now: int) -> int:
+        if self._settling.after:
+            return self._settling.end(now, self.step) - STEPS
+        return (now - self.length) // self.step
+
+    def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:
+        return np.where(buckets >= self._first(now), buckets, SKIP)
+
+
+class Lifetime(Timed):
+    """`all`. It keeps buckets apart only while they have yet to settle."""
+
+    def _first(self, now: int) -> int:
+        return _FOLDED
+
+    def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:
+        if not self._settling.after:
+            return np.full(len(rows), _FOLDED)
+        beyond_doubt = buckets < self._settling.beyond_doubt // self.step
+        return np.where(self._settling.unless_blind(beyond_doubt, buckets, self.step), _FOLDED, buckets)
+
+
+class Trend(Timed):
+    """The timeline of `all`: whole models since the first start, in steps that double as time goes on."""
+
+    def __init__(self, key: str, step: int, settling: Settling) -> None:
+        super().__init__(key, step, settling)
+        self._began = Document(f"{key}/began", int, NEVER)
+
+    def parts(self) -> Iterable[Durable]:
+        return [*super().parts(), self._began]
+
+    def add(self, delta: Delta, now: int) -> None:
+        if now > NO_TIME:
+            self._began.value = min(self._began.value, now - STEPS * self.step)
+        while now - self._began.value > _TREND_BUCKETS * self.step:
+            self._edges.value.step *= 2
+            self.tally.replace(self.tally.rows, self.tally.rows["bucket"] // 2)
+        super().add(delta, now)
+
+    def _first(self, now: int) -> int:
+        return self._began.value // self.step
+
+    def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:
+        return np.where((rows["facet"] == WHOLE) & (buckets >= self._first(now)), buckets, SKIP)
+
+
+class Newest(Window):
+    """`last_N`. Its buckets are the pairs' serial numbers, so a correction finds the pair that it moves."""
+
+    def __init__(self, key: str, pairs: int, serials: Ints) -> None:
+        super().__init__(key)
+        self.pairs = pairs
+        self._serials = serials
+        self._way_station = Tally()
+
+    def add(self, changes: Changes, now: int) -> None:
+        records = changes.records
+        self._way_station.add_changes(changes, self._kept(records, records["serial"], now), scores=False)
+        if len(rows := self._way_station.rows):
+            self._add(rows, rows["bucket"], now)
+            self._way_station.clear()
+
+    def cells(self, now: int) -> Cells:
+        if self.tally.version != self._cached[0]:
+            rows = self.tally.rows
+            self._cached = (
+                self.tally.version,
+                Cells(summed(rows, np.minimum(self._kept(rows, rows["bucket"], now), 0))),
+            )
+        return self._cached[1]
+
+    def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:
+        return np.where(
+            buckets > np.maximum(self._serials.take(rows["model"]) - self.pairs, 0), buckets, SKIP
+        )

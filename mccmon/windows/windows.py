@@ -1,0 +1,110 @@
+"""All the windows of one task."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from mccmon.base.arrays import Records
+from mccmon.base.durable import Change, Composite, Durable, Stored
+from mccmon.base.time import NEVER, parse_duration
+from mccmon.join.join import Join
+from mccmon.join.records import Changes
+from mccmon.settings.task import ALL, TaskSettings, pairs_of
+from mccmon.windows.cells import Cells, Timeline
+from mccmon.windows.silence import Settling
+from mccmon.windows.tally import Tally
+from mccmon.windows.window import STEPS, Delta, Lifetime, Newest, Sliding, Timed, Trend
+
+_PREFIX = "window/"
+_DEFAULT_STEP = parse_duration("1m")
+
+
+class Windows(Composite):
+    def __init__(self, settings: TaskSettings, settling: Settling, join: Join) -> None:
+        self.sliding: dict[str, Sliding] = {}
+        self.newest: dict[str, Newest] = {}
+        for name in settings.window_names:
+            if pairs := pairs_of(name):
+                self.newest[name] = Newest(_PREFIX + name, pairs, join.serials)
+            elif name != ALL:
+                self.sliding[name] = Sliding(_PREFIX + name, parse_duration(name), settling)
+        finest = min(
+            (w.step for w in self.sliding.values()), default=settling.after // STEPS or _DEFAULT_STEP
+        )
+        self.lifetime = Lifetime(_PREFIX + ALL, finest, settling)
+        self._trend = Trend(_PREFIX + "trend", finest, settling)
+        self._named: dict[str, Timed | Newest] = {**self.sliding, **self.newest, ALL: self.lifetime}
+        self._every = [*self._named.values(), self._trend]
+        self._join = join
+        self._way_station = Tally()
+        self._added: list[Timed | Newest] = []
+        self._dropped_keys: list[str] = []
+
+    def add(self, changes: Changes, now: int, scores: bool) -> None:
+        self._add(self._every, changes, now, scores)
+
+    def cells(self, name: str, now: int) -> Cells:
+        return self._named[name].cells(now)
+
+    def unsettled(self, now: int) -> Cells:
+        return self.lifetime.between(self.lifetime.span(now)[1], NEVER)
+
+    def timelines(self, now: int) -> dict[str, Timeline]:
+        timed: dict[str, Timed] = {**self.sliding, ALL: self._trend}
+        return {name: window.timeline(*window.span(now)) for name, window in timed.items()}
+
+    def recent_rows(self, now: int) -> Records:
+        """The rows that some time window holds or will hold. Without time windows, all rows."""
+        if not self.sliding:
+            return self.lifetime.tally.rows
+        longest = [*self.sliding.values()][-1]
+        rows = longest.tally.rows
+        return rows[(rows["bucket"] >= longest.span(now)[0]) & (rows["count"] > 0)]
+
+    def rewrite(self, edit: Callable[[Records], Records]) -> None:
+        """Put each window's rows through a function that drops or renames some."""
+        for window in self._every:
+            rows = edit(window.tally.rows.copy())
+            window.tally.replace(rows, np.ascontiguousarray(rows["bucket"]))
+
+    def fill_new(self, now: int, scores: bool) -> None:
+        """Fill the windows that the checkpoint lacked, from what the join remembers."""
+        if self._added:
+            for changes in self._join.recount():
+                self._add(self._added, changes, now, scores)
+        for window in self._added:
+            if isinstance(window, Timed):
+                window.lacks_pairs_up_to(self._join.unremembered)
+        self._added = []
+
+    def parts(self) -> Iterable[Durable]:
+        return self._every
+
+    def restore(self, stored: Stored) -> None:
+        super().restore(stored)
+        keys = {key: key.split("/")[1] for key in stored if key.startswith(_PREFIX)}
+        self._added = [window for name, window in self._named.items() if name not in keys.values()]
+        self._dropped_keys = [key for key, name in keys.items() if name not in (*self._named, "trend")]
+
+    def changes(self) -> Iterator[Change]:
+        yield from ((key, None) for key in self._dropped_keys)
+        yield from super().changes()
+
+    def saved(self) -> None:
+        super().saved()
+        self._dropped_keys = []
+
+    def _add(self, windows: list[Timed | Newest], changes: Changes, now: int, scores: bool) -> None:
+        if not len(changes.records):
+            return
+        # Adding up once by tick leaves each window a few rows to take, instead of every change.
+        tick = math.gcd(*(window.step for window in windows if isinstance(window, Timed))) or 1
+        self._way_station.add_changes(changes, changes.records["time"] // tick, scores)
+        delta = Delta(self._way_station.rows, self._way_station.rows["bucket"] * tick)
+        for window in windows:
+            if isinstance(window, Timed):
+                window.add(delta, now)
+            else:
+                window.add(changes, now)
+        self._way_station.clear()
