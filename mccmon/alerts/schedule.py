@@ -1,0 +1,56 @@
+"""When to look at the alerts as data time passes. The same events give the same looks, however batched."""
+
+from collections.abc import Iterable
+
+from mccmon.base.arrays import Ints
+from mccmon.base.durable import Composite, Document, Durable
+from mccmon.base.time import HOUR, NEVER, NO_TIME, parse_duration
+from mccmon.settings.task import ALL, TaskSettings, pairs_of
+from mccmon.windows.window import STEPS
+
+_EVENTS_WORTH_A_LOOK = 50
+_STEPS_WORTH_A_LOOK = 10
+_LEAST_STEP = parse_duration("1m")
+"""For windows that have no step of their own."""
+_TURNS_UNTIL_NOTHING_CHANGES = 5
+
+
+class Schedule(Composite):
+    """Every step of the finest window that an alert is using, if enough has happened; at least hourly."""
+
+    def __init__(self, settings: TaskSettings) -> None:
+        timed = [name for name in settings.window_names if name != ALL and not pairs_of(name)]
+        self._steps = {name: parse_duration(name) // STEPS for name in timed}
+        longest = max([STEPS * step for step in self._steps.values()] + [parse_duration("7d")])
+        self._memory = _TURNS_UNTIL_NOTHING_CHANGES * longest + (settings.outcomes.settle_after or 0)
+        self._idle_step = min(
+            [HOUR, *(_STEPS_WORTH_A_LOOK * s for s in self._steps.values() if settings.alerts)]
+        )
+        self._unseen = Document("alerts/unseen", int, 0)
+        self._last_event = Document("alerts/last_event", int, NO_TIME)
+
+    def parts(self) -> Iterable[Durable]:
+        return [self._unseen, self._last_event]
+
+    def counted(self, events: int, now: int) -> None:
+        self._unseen.value += events
+        self._last_event.value = now
+
+    def looked(self) -> None:
+        self._unseen.value = 0
+
+    def next_look(self, now: int, coming: Ints, windows_in_use: Iterable[str]) -> int:
+        """The first look after `now`, if events are to arrive at the times `coming`."""
+        steps = [self._steps.get(name, HOUR if name == ALL else _LEAST_STEP) for name in windows_in_use]
+        step = min(steps, default=self._idle_step)
+        if now - self._last_event.value > self._memory:  # Decades of nothing cost no looks.
+            return _after(int(coming[0]), step) if len(coming) else NEVER
+        due = _after(now, min(_STEPS_WORTH_A_LOOK * step, HOUR) if steps else step)
+        lacking = _EVENTS_WORTH_A_LOOK - self._unseen.value
+        if lacking <= len(coming):
+            due = min(due, _after(int(coming[lacking - 1]) if lacking > 0 else now, step))
+        return due
+
+
+def _after(time: int, step: int) -> int:
+    return (time // step + 1) * step

@@ -1,0 +1,185 @@
+"""Alerts when MCC is below a threshold, and sure to be."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mccmon.alerts.alert import Alert, State, listing
+from mccmon.alerts.readings import LEAST_MINORITY, Readings, parts_of
+from mccmon.alerts.view import View
+from mccmon.base.time import DAY, NEVER
+from mccmon.settings.task import AlertRule, pairs_of
+
+_TURNS = 3
+
+
+class Test(msgspec.Struct, array_like=True):
+    """What is remembered of one test while it fires or is below the threshold."""
+
+    window: str
+    fired: int | None = None
+    crossed: tuple[int, int] | None = None
+    """The time and the model's pair count when MCC went to the side that would change the state."""
+    turn: int = 0
+    """The longest window in use since then."""
+    due: int | None = None
+    """Since when it would have fired but for the rule's `for`."""
+
+
+class _Reading(NamedTuple):
+    key: int
+    window: str
+    mcc: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    minority: float = 0
+
+
+class Threshold:
+    def __init__(self, rule: AlertRule, tests: dict[int, Test]) -> None:
+        self.rule = rule
+        self.windows_in_use: set[str] = set()
+        self._tests = tests
+
+    def look(self, view: View) -> Iterator[Alert]:
+        readings = Readings.take(self.rule, view)
+        rows = self._choose_windows(readings, view)
+        chosen = rows, np.arange(len(rows))
+        mcc, minority = readings.mcc[chosen], np.nan_to_num(readings.minority[chosen])
+        self.windows_in_use = {readings.windows[row] for row in set(rows[~np.isnan(mcc)].tolist())}
+
+        # A healthy test needs no closer look, unless it is its model's worst and so stands for it.
+        order = np.lexsort((-minority, mcc, readings.key >> 32))
+        notable = (mcc < self.rule.below) | np.isin(readings.key, [*self._tests])
+        notable[order[np.flatnonzero(np.diff(readings.key[order] >> 32, prepend=-1))]] = True
+        order = order[notable[order]]
+        columns = (readings.key, rows, mcc, readings.lower[chosen], readings.upper[chosen], minority)
+        found = {
+            key: _Reading(key, readings.windows[row], *figures)
+            for key, row, *figures in zip(*(column[order].tolist() for column in columns), strict=True)
+        }
+        found |= {key: _Reading(key, test.window) for key, test in self._tests.items() if key not in found}
+
+        dormant = {
+            name: view.dormant(name if name in view.lengths else view.covering(DAY))
+            for name in readings.windows
+        }
+        by_model: dict[int, list[tuple[State, _Reading]]] = {
+            code: [] for code, name in enumerate(view.names.models) if self._watches(name, view)
+        }
+        for key, reading in found.items():
+            if (model := parts_of(key)[0]) in by_model:
+                state = self._judge(reading, view, model in dormant.get(reading.window, ()))
+                by_model[model].append((state, reading))
+            else:
+                self._tests.pop(key, None)
+        return (self._alert(model, judged, readings.windows[-1], view) for model, judged in by_model.items())
+
+    def firing_tests(self) -> Iterable[tuple[int, int, int]]:
+        return (parts_of(key) for key, test in self._tests.items() if test.fired is not None)
+
+    def _watches(self, model: str, view: View) -> bool:
+        return bool(model) and model not in view.settings.retired and model in (self.rule.models or [model])
+
+    def _choose_windows(self, readings: Readings, view: View) -> np.ndarray:
+        rows = readings.best_windows()
+        for key, test in self._tests.items():
+            column = readings.key.searchsorted(key)
+            if (
+                test.fired is None
+                or test.window not in readings.windows
+                or key not in readings.key[column:][:1]
+            ):
+                continue
+            # A longer window still holds the healthy time before the fall, and would look like recovery.
+            while rows[column] > readings.windows.index(test.window):
+                if view.now - test.fired >= view.lengths[readings.windows[rows[column]]]:
+                    break
+                rows[column] -= 1
+        return rows
+
+    def _judge(self, reading: _Reading, view: View, dormant: bool) -> State:
+        test = self._tests.pop(reading.key, None) or Test(reading.window)
+        test.window = reading.window
+        if test.fired is not None:
+            recovering = reading.mcc >= self.rule.below
+            if self._has_stayed(test, recovering, reading, view) or reading.lower >= self.rule.below:
+                return State.OK
+            self._tests[reading.key] = test
+            return State.FIRING
+        if not reading.mcc < self.rule.below:
+            return State.NO_DATA if math.isnan(reading.mcc) else State.OK
+        if dormant:
+            return State.UNSURE
+        self._tests[reading.key] = test
+        if not (self._has_stayed(test, True, reading, view) or reading.upper < self.rule.below):
+            test.due = None
+            return State.UNSURE
+        test.due = view.now if test.due is None else test.due
+        if view.now - test.due < self.rule.lasting:
+            return State.PENDING
+        self._tests[reading.key] = Test(reading.window, fired=view.now)
+        return State.FIRING
+
+    def _has_stayed(self, test: Test, across: bool, reading: _Reading, view: View) -> bool:
+        """Whether MCC has now been across the threshold for three whole turns of the window."""
+        if not across:
+            test.crossed, test.turn = None, 0
+            return False
+        made = int(view.pairs_made[parts_of(reading.key)[0]])
+        test.crossed = test.crossed or (view.now, made)
+        if pairs := pairs_of(reading.window):
+            return made - test.crossed[1] >= _TURNS * pairs
+        test.turn = max(test.turn, view.lengths.get(reading.window, NEVER))
+        return view.now - test.crossed[0] >= _TURNS * test.turn
+
+    def _alert(self, model: int, judged: list[tuple[State, _Reading]], longest: str, view: View) -> Alert:
+        """One alert for the model, in the state of its worst test."""
+        state = max((state for state, _ in judged), key=[*State].index, default=State.NO_DATA)
+        readings = [reading for its_state, reading in judged if its_state is state] or [_Reading(0, longest)]
+        worst, rule = readings[0], self.rule
+        details = {}
+        if state is State.NO_DATA:
+            message = (
+                f"Needs {LEAST_MINORITY} pairs outside the most common class in {worst.window}, "
+                f"and has {worst.minority:.0f}."
+            )
+            if model in view.mismatches:
+                message = "MCC is withheld until the classes match."
+        elif state is State.OK:
+            message = ""
+        else:
+            details["tests"] = [self._facts(reading, view) for reading in readings[:20]]
+            name = "Adjusted MCC" if model in view.coverage.scales else "MCC"
+            message = f"{name} should be at least {rule.below:g}: {listing([self._say(r, view) for r in readings])}."
+        value = None if math.isnan(worst.mcc) else worst.mcc
+        return Alert(
+            rule.name, view.names.models[model], rule.severity, state, message,
+            window=worst.window, threshold=rule.below, value=value, details=details,
+        )  # fmt: skip
+
+    def _facts(self, reading: _Reading, view: View) -> dict[str, str | float | None]:
+        _, value, cls = parts_of(reading.key)
+        facts: dict[str, str | float | None] = {"window": reading.window}
+        facts["mcc"] = None if math.isnan(reading.mcc) else reading.mcc
+        if self.rule.slice:
+            values = view.names.slice_values[view.settings.slices.index(self.rule.slice)]
+            facts |= {"slice": self.rule.slice, "slice_value": values[value]}
+        if self.rule.per_class:
+            facts["class"] = view.names.classes[cls]
+        return facts
+
+    def _say(self, reading: _Reading, view: View) -> str:
+        facts = self._facts(reading, view)
+        words = [
+            "too few pairs to tell" if facts["mcc"] is None else f"{reading.mcc:.3f}",
+            f"over {reading.window}",
+        ]
+        if "slice" in facts:
+            words.append(f"for {facts['slice']}={facts['slice_value']}")
+        if "class" in facts:
+            words.append(f"for class {facts['class']}")
+        return " ".join(words)

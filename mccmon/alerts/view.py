@@ -1,0 +1,92 @@
+"""A task's counts at one moment, with the judgements that alerts and exports must agree on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mccmon.alerts.mismatch import Mismatch, find_mismatches
+from mccmon.base.arrays import Floats, Ints
+from mccmon.base.time import parse_duration
+from mccmon.join.names import Names
+from mccmon.settings.task import ALL, TaskSettings, pairs_of
+from mccmon.stats.estimate import Scored, estimate
+from mccmon.stats.matrices import Matrices
+from mccmon.windows.cells import Breakdown, Cells
+from mccmon.windows.coverage import Coverage
+
+
+@dataclass(frozen=True)
+class View:
+    settings: TaskSettings
+    now: int
+    names: Names
+    cells: Callable[[str], Cells]
+    """By the window's name."""
+    pairs_made: Ints
+    """By model, since the start."""
+
+    def frozen(self) -> "View":
+        """A view that no longer depends on the task, and that any thread may read."""
+        cells = {name: self.cells(name) for name in self.settings.window_names}
+        return replace(
+            self, cells=cells.__getitem__, pairs_made=self.pairs_made[: len(self.names.models)].copy()
+        )
+
+    @cached_property
+    def lengths(self) -> dict[str, int]:
+        """The time windows, from short to long."""
+        return {
+            name: parse_duration(name)
+            for name in self.settings.window_names
+            if name != ALL and not pairs_of(name)
+        }
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.cells(ALL))
+
+    @cached_property
+    def mismatches(self) -> dict[int, Mismatch]:
+        """By model. No MCC of these models may be shown or judged."""
+        return find_mismatches(self.cells(ALL).models, self.names)
+
+    def covering(self, duration: int) -> str:
+        """The shortest time window that is at least this long, or else the longest."""
+        long_enough = [name for name, length in self.lengths.items() if length >= duration]
+        return (long_enough or [*reversed(self.lengths), ALL])[0]
+
+    def dormant(self, window: str) -> set[int]:
+        """The models that have predicted nothing for the whole window, while others went on."""
+        models = self.cells(window).models
+        active = set(models.model[models.predicted > 0].tolist())
+        return set(range(len(self.names.models))) - active if active else set()
+
+    def to_judge(self, window: str, breakdown: Breakdown) -> Matrices:
+        """The pairs, adjusted for those models whose labels are selective."""
+        scales, pairs = self.coverage.scales, breakdown.pairs
+        if not scales:
+            return pairs
+        if pairs_of(window):  # It holds no predictions to scale to, so all time's coverage serves.
+            cells = zip(breakdown.model[pairs.matrix].tolist(), pairs.predicted.tolist(), strict=True)
+            scale = np.array([scales.get(model, {}).get(predicted, 1.0) for model, predicted in cells])
+            return replace(pairs, weight=pairs.weight * scale, square=pairs.square * scale**2)
+        selective, adjusted = np.isin(breakdown.model, [*scales]), breakdown.adjusted
+        plain, scaled = ~selective[pairs.matrix], selective[adjusted.matrix]
+        columns = {
+            name: np.concatenate((getattr(pairs, name)[plain], getattr(adjusted, name)[scaled]))
+            for name in ("matrix", "actual", "predicted", "pairs", "weight", "square")
+        }
+        return Matrices(pairs.size, **columns)
+
+    def estimated(self, cells: Cells) -> Floats:
+        """By model, the MCC that the scores of these cells' predictions lead one to expect, or NaN."""
+        size, learned, scored = len(self.names.models), self.cells(ALL).scores, cells.scores
+        if len(self.names.classes) != 2 or not len(learned.model) or not len(scored.model):
+            return np.full(size, np.nan)
+
+        def by_model(breakdown: Breakdown, m: Matrices) -> Scored:
+            return Scored(replace(m, size=size, matrix=breakdown.model[m.matrix]), breakdown.value[m.matrix])
+
+        return estimate(by_model(learned, learned.pairs), by_model(scored, scored.predictions))

@@ -1,0 +1,106 @@
+"""Everything there is to show, at one consistent moment. Any thread may read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mccmon.alerts.alert import Alert, Transition
+from mccmon.alerts.view import View
+from mccmon.base.time import SECOND, spell_duration
+from mccmon.intake import LatestRejection, SourceTotals
+from mccmon.join.join import JoinStatus
+from mccmon.sources.batch import Progress
+from mccmon.windows.cells import Cells, Timeline
+from mccmon.windows.delays import Delays
+
+_SHARE_WITHIN_HORIZON = 0.999
+
+
+@dataclass(frozen=True, slots=True)
+class SourceState:
+    lag: int | None = None
+    problem: str | None = None
+    """Why it cannot be read now, with the remedy."""
+    incidents: Mapping[str, int] = field(default_factory=dict)
+    """Since the start, by kind: such as `data_gap` or `partitions_added`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoints:
+    """Since the start."""
+
+    written: int = 0
+    failed: int = 0
+    last_written: int | None = None
+    """By the wall clock."""
+    last_seconds: float = 0
+    problem: str | None = None
+    """Why the last one failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """How the daemon is faring with one task."""
+
+    taken: int
+    """The wall clock, to hold against the task's."""
+    progress: Progress
+    ready: bool
+    """Whether it has caught up since the start."""
+    sources: Mapping[str, SourceState]
+    checkpoints: Checkpoints | None
+    """None where nothing is stored, as in the demo."""
+
+
+@dataclass(frozen=True)
+class TaskSnapshot:
+    name: str
+    view: View
+    """The settings, the clock (NO_TIME before the first event of a backlog), the names and the windows."""
+    provisional: Cells | None
+    """With `outcomes.settle_after`: the predictions that have yet to settle."""
+    timelines: Mapping[str, Timeline]
+    """For each time window and `all`. They may be a few seconds older than the rest."""
+    blind_spans: tuple[tuple[int, int], ...]
+    """Predictions made in these are left out, as their outcomes may be lost. An open one ends at NEVER."""
+    alerts: tuple[Alert, ...]
+    history: tuple[Transition, ...]
+    join: JoinStatus
+    delays: Delays
+    sources: Mapping[str, SourceTotals]
+    rejections: tuple[LatestRejection, ...]
+    operation: Operation | None = None
+    """None in a replay."""
+
+    @property
+    def horizon_needed(self) -> int | None:
+        """The seconds within which nearly all outcomes have come."""
+        return self.delays.bound(_SHARE_WITHIN_HORIZON)
+
+    @property
+    def sampling_advice(self) -> str | None:
+        if self.join.sample_ratio == 1:
+            return None
+        advice = (
+            f"Memory is full, so 1 id in {1 / self.join.sample_ratio:.0f} is kept. MCC stays unbiased, with "
+            "wider intervals. Raise `join.max_memory`"
+        )
+        needed = (self.horizon_needed or 0) * SECOND
+        if needed:
+            needed = max(needed, self.view.settings.outcomes.settle_after or 0)
+        if not 0 < needed < self.view.settings.join.horizon:
+            return f"{advice}."
+        return (
+            f"{advice}, or lower `join.horizon`: {_SHARE_WITHIN_HORIZON:.1%} of the outcomes so far "
+            f"would allow {spell_duration(needed)}."
+        )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tasks: tuple[TaskSnapshot, ...]
+    ready: bool = True
+    """Whether every task has caught up since the start."""
+    healthy: bool = True
+    """False once a task has stopped working."""
+    reload_problem: str | None = None
+    """Why the last SIGHUP left the old settings in force."""

@@ -1,0 +1,181 @@
+"""Join, windows and alerts for one task. It does no I/O and is told the time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mccmon.alerts.board import Board
+from mccmon.alerts.schedule import Schedule
+from mccmon.alerts.stalled import Beats
+from mccmon.alerts.view import View
+from mccmon.base.arrays import Ints
+from mccmon.base.durable import Composite, Document, Durable
+from mccmon.base.time import MINUTE, NEVER, NO_TIME, SECOND
+from mccmon.decode.events import ABSENT, Decoded, Events, Rejection
+from mccmon.intake import Intake
+from mccmon.join.records import Arrivals
+from mccmon.settings.task import TaskSettings
+from mccmon.snapshot import TaskSnapshot
+from mccmon.windows.cells import Timeline
+from mccmon.windows.counts import Counts
+
+_BETWEEN_RELEASES = MINUTE
+"""Looking for idle names reads the whole join, so junk must not set it off for every batch."""
+_TIMELINES_LAST = 2 * SECOND
+
+Parts = Sequence[tuple[str, Events]]
+"""Events, each with the name of their source."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Queue:
+    """One batch, in order of arrival."""
+
+    arrivals: Arrivals
+    order: Ints
+    times: Ints
+    beats: Beats
+
+
+class Task(Composite):
+    def __init__(self, name: str, settings: TaskSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.intake = Intake(source.label for source in settings.sources)
+        self._counts = Counts(settings)
+        self._board = Board(settings)
+        self._schedule = Schedule(settings)
+        self._released = Document("names/released", int, NO_TIME)
+        self._timelines: tuple[int, dict[str, Timeline]] = (NO_TIME, {})
+
+    @property
+    def clock(self) -> int:
+        return self._counts.clock
+
+    def tally(self, source: str, decoded: Decoded) -> None:
+        self.intake.book(source, decoded, self.clock)
+
+    def read(self, parts: Parts, now: int) -> None:
+        """Count what arrived up to `now`, and look at the alerts on the way as time passes.
+
+        What those looks find goes to the history. Only `look` changes the states that are exported.
+        """
+        if now < self.clock:  # History from files has run ahead, so nothing seen now is that time's truth.
+            self.load(parts, self.clock)
+            return
+        queue, done = self._queue(parts, self.clock, now), 0
+        self._counts.advance(
+            int(queue.times[0]) if self.clock == NO_TIME and len(queue.times) else self.clock
+        )
+        while self.clock > NO_TIME and (due := self._next_look(queue, done)) <= now:
+            done = self._count(queue, done, due)
+            self._counts.advance(due)
+            self._look(export=False)
+            self._schedule.looked()
+        self._count(queue, done, NEVER)
+        self._counts.advance(now)
+
+    def load(self, parts: Parts, now: int) -> None:
+        """Count history that comes in no known order. No alert is looked at, as its other half may follow."""
+        for _, events in parts:
+            self._counts.advance(min(now, int(events.arrival.max(initial=NO_TIME))))
+        self._counts.settling.suspend()
+        queue = self._queue(parts, now, now)
+        for evidence in self._counts.count(queue.arrivals, queue.order):
+            self._board.learned.observe(evidence, self.clock)
+        self._board.flow.observe(queue.beats)
+
+    def lose(self, message: str, until: int, found: int) -> None:
+        """The messages from the task's present time up to `until` were gone before they were read."""
+        self._board.flow.lose(message, (min(self.clock, until), max(self.clock, until)), found)
+        self._counts.settling.doubt(*self._board.flow.doubts(self.clock))
+
+    def look(self) -> None:
+        """Look at the alerts now, and export their states. Call it only when caught up."""
+        self._look(export=True)
+
+    def snapshot(self) -> TaskSnapshot:
+        counts = self._counts
+        if not 0 < self.clock - self._timelines[0] < _TIMELINES_LAST:
+            self._timelines = self.clock, counts.windows.timelines(self.clock)
+        return TaskSnapshot(
+            name=self.name,
+            view=self._view().frozen(),
+            provisional=counts.windows.unsettled(self.clock) if counts.settling.after else None,
+            timelines=self._timelines[1],
+            blind_spans=counts.settling.blind_spans,
+            alerts=self._board.exported,
+            history=self._board.history,
+            join=counts.join.status(),
+            delays=counts.delays,
+            sources=self.intake.totals,
+            rejections=self.intake.latest,
+        )
+
+    def parts(self) -> Iterable[Durable]:
+        return [self.intake, self._counts, self._board, self._schedule, self._released]
+
+    def _view(self) -> View:
+        counts = self._counts
+        cells = partial(counts.windows.cells, now=self.clock)
+        return View(self.settings, self.clock, counts.vocabularies.freeze(), cells, counts.join.serials)
+
+    def _look(self, export: bool) -> None:
+        if self.clock == NO_TIME:
+            return
+        self._counts.settling.doubt(*self._board.flow.doubts(self.clock))
+        if settled := self._counts.settle():
+            self._board.learned.observe(settled, self.clock)
+        self._board.look(self._view(), export)
+
+    def _next_look(self, queue: _Queue, done: int) -> int:
+        due = self._schedule.next_look(self.clock, queue.times[done:], self._board.windows_in_use)
+        return min(due, self._board.flow.next_stall(queue.beats.between(self.clock, due), self.clock))
+
+    def _count(self, queue: _Queue, done: int, before: int) -> int:
+        """Count what arrived before that time. Returns how much of the queue is then done."""
+        stop = int(queue.times.searchsorted(before))
+        if stop > done:
+            self._board.flow.observe(queue.beats.between(self.clock, before))
+            self._counts.advance(int(queue.times[stop - 1]))
+            for evidence in self._counts.count(queue.arrivals, queue.order[done:stop]):
+                self._board.learned.observe(evidence, self.clock)
+            self._schedule.counted(stop - done, self.clock)
+        return stop
+
+    def _queue(self, parts: Parts, earliest: int, latest: int) -> _Queue:
+        """The events in order of arrival, each taken to have arrived between these two times."""
+        batches = [events for _, events in parts]
+        self._make_room_for_names(batches)
+        arrivals, refusals = self._counts.admit(batches)
+        for (source, _), refused in zip(parts, refusals, strict=True):
+            for kind, count in (("models", refused.models), ("classes", refused.classes)):
+                if count:
+                    detail = f"the task is at its limit of {getattr(self.settings.limits, kind):,} {kind}. "
+                    detail += f"Check the field that names them, or raise `limits.{kind}`"
+                    self.intake.reject(
+                        source, Rejection(f"too_many_{kind}", count, source, detail), self.clock
+                    )
+
+        def column(values: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate([*values] or [np.empty(0, np.int64)])
+
+        times = column(events.arrival for events in batches)
+        order = times.argsort(kind="stable")
+        times = times.take(order).clip(earliest, latest)
+        predictions = np.flatnonzero(column(e.predicted.codes != ABSENT for e in batches).take(order))
+        outcomes = np.flatnonzero(column(e.actual.codes != ABSENT for e in batches).take(order))
+        label_times = column(events.label_time for events in batches).take(order.take(outcomes))
+        return _Queue(
+            arrivals, order, times, Beats(times.take(predictions), times.take(outcomes), label_times)
+        )
+
+    def _make_room_for_names(self, batches: Sequence[Events]) -> None:
+        due = self.clock >= self._released.value + _BETWEEN_RELEASES
+        if due and any(map(self._counts.lacks_room_for_names, batches)):
+            self._released.value = self.clock
+            self._timelines = NO_TIME, {}
+            for model in self._counts.release_idle_names(*self._board.names_in_use()):
+                self._board.learned.forget(model)
