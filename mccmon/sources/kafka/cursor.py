@@ -1,0 +1,200 @@
+"""How far one partition has been fetched, and what each answer of its leader means for that."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kafka import errors
+
+from mccmon.base.errors import Unavailable
+from mccmon.sources.batch import Stream
+from mccmon.sources.kafka.records import Chunk, Position, Splitter
+from mccmon.sources.kafka.topics import Partition, unreadable
+
+EARLIEST, LATEST = -2, -1
+
+_LARGEST_GUESS = 16 << 20
+# Offsets that stay empty for this many seconds were compacted away, and not just slow to come from storage.
+_HOLLOW_AFTER = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    """One answer about one partition."""
+
+    stream: Stream
+    chunk: Chunk | None
+    """None if the position has not moved."""
+    end: int
+    """The offset below which all is committed or aborted. An open transaction holds it back."""
+    high_watermark: int
+    asked: int
+    """The wall clock when the question went out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """Messages that were gone before they were fetched."""
+
+    topic: str
+    message: str
+    until: int
+
+
+@dataclass(slots=True)
+class News:
+    """All that fetching has brought since it was last asked."""
+
+    fetched: list[Fetched] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+    incidents: list[tuple[str, str]] = field(default_factory=list)
+    """Each as the topic and what befell it."""
+
+
+class Cursor:
+    def __init__(
+        self, stream: Stream, partition: Partition, position: Position | None, tail: int = 0
+    ) -> None:
+        """Without a position it starts at the earliest offset, or `tail` offsets before the latest."""
+        self.stream = stream
+        self.partition = partition
+        self.position = position or Position(partition.topic_id, 0)
+        self.end: int | None = None
+        self.lookup: int | None = LATEST if tail else None
+        """EARLIEST or LATEST, if that offset must be looked up before fetching can go on."""
+        self.waiting_since: float | None = None
+        """Since when an answer has been owed."""
+        self.problem: str | None = None
+        self._tail = tail
+        self._placed = position is not None
+        self._reported = position
+        self._loss: str | None = None
+        self._suspect: int | None = None
+        self._empty_since: float | None = None
+        self._batch_size = 1
+        self._expansion = 1.0
+
+    @property
+    def behind(self) -> bool:
+        return self.end is None or self.position.offset < self.end
+
+    def bytes_for(self, memory: int) -> int:
+        """How much to fetch to fill this much memory: whole batches, since a part of one is thrown away."""
+        batches = max(1, int(memory / self._expansion) // self._batch_size)
+        return min(batches * self._batch_size + self._batch_size // 16 + 64, _LARGEST_GUESS)
+
+    def follow(self, partition: Partition, news: News) -> None:
+        """Take note of a new leader, or of a new topic under the old name."""
+        topic = self.stream.name
+        if self.position.topic_id and partition.topic_id not in (None, self.position.topic_id):
+            if self.behind:
+                self._loss = f'The topic "{topic}" was deleted and created again. What was unread is lost.'
+            if self.stream.partition == 0:
+                news.incidents.append((topic, "topic_recreated"))
+            self.position = Position(partition.topic_id, 0, arrival=self.position.arrival)
+            self.end, self.lookup, self._placed = None, None, False
+        elif partition.leader and partition.leader != self.partition.leader:
+            news.incidents.append((topic, "leader_changed"))
+        if partition.topic_id and not self.position.topic_id:
+            self.position = replace(self.position, topic_id=partition.topic_id)
+        self.partition = partition
+
+    def vanish(self, now: int, news: News) -> None:
+        """The topic is gone."""
+        if self.end is not None and self.behind:
+            message = f'The topic "{self.stream.name}" was deleted. What was unread is lost.'
+            news.losses.append(Loss(self.stream.name, message, now))
+        self.end, self.waiting_since = self.position.offset, None
+
+    def take_offset(self, answer: Any, news: News) -> None:
+        """Go on from the answer to a lookup."""
+        self._check(answer.error_code)
+        offset, lookup, self.lookup = self.position.offset, self.lookup, None
+        if self._tail:
+            offset, self._tail = max(0, answer.offset - self._tail), 0
+        elif lookup == EARLIEST and answer.offset > offset:
+            if self._placed:
+                self._loss = (
+                    f"{self.stream.place(offset)}: Kafka deleted {answer.offset - offset:,} messages before "
+                    "they were read. Raise the topic's retention, or keep mccmon's lag below it."
+                )
+            offset = answer.offset
+        elif lookup == EARLIEST:
+            self.lookup = LATEST
+            return
+        elif answer.offset < offset:
+            self._loss = (
+                f"{self.stream.place(offset)}: the partition now ends at {answer.offset}, and reading goes "
+                "on there. Messages that were written since it shrank may have been missed."
+            )
+            news.incidents.append((self.stream.name, "log_truncated"))
+            offset = answer.offset
+        self.position = replace(self.position, offset=offset, epoch=-1)
+
+    def take_records(
+        self, answer: Any, splitter: Splitter, asked: int, now: int, crowded: bool, news: News
+    ) -> int:
+        """Go on from the answer to a fetch, and return the memory it takes.
+
+        In a `crowded` fetch, other partitions may have left no room for this one.
+        """
+        if answer.error_code == errors.OffsetOutOfRangeError.errno:
+            self.lookup = EARLIEST
+            return 0
+        self._check(answer.error_code)
+        if (fork := answer.diverging_epoch) and fork.end_offset >= 0:
+            offset = min(self.position.offset, fork.end_offset)
+            self.position, self.end = replace(self.position, offset=offset, epoch=fork.epoch), None
+            news.incidents.append((self.stream.name, "log_truncated"))
+            return 0
+        self._placed = True
+        self.end = end = (
+            answer.last_stable_offset if answer.last_stable_offset >= 0 else answer.high_watermark
+        )
+        chunk = self._split(answer, splitter, end, now, news) if answer.records else None
+        if chunk is not None or not self.behind:
+            self._empty_since = None
+        elif not crowded:
+            self._expect_a_larger_batch(answer)
+        if chunk is None and self.position is not self._reported:
+            chunk = Chunk.empty(self.position)
+        self._reported = self.position
+        if self._loss and (chunk or not self.behind):
+            news.losses.append(Loss(self.stream.name, self._loss, int(chunk.arrival[0]) if chunk else now))
+            self._loss = None
+        high_watermark = answer.high_watermark if self.end == end else self.end
+        news.fetched.append(Fetched(self.stream, chunk, self.end, high_watermark, asked))
+        return chunk.size if chunk else 0
+
+    def _check(self, code: int) -> None:
+        if code:
+            raise Unavailable(unreadable(self.stream.name, errors.for_code(code)))
+        self.waiting_since = self.problem = None
+
+    def _split(self, answer: Any, splitter: Splitter, end: int, now: int, news: News) -> Chunk | None:
+        aborted = [(each.first_offset, each.producer_id) for each in answer.aborted_transactions or ()]
+        split = splitter.split(answer.records, self.position, end, aborted, now)
+        self._batch_size = split.next_batch or self._batch_size
+        if split.fault and self._suspect != self.position.offset:
+            self._suspect = self.position.offset  # It may have been damaged on the way, so ask once more.
+            return None
+        if split.chunk.after is self.position:
+            return None
+        if split.fault:
+            self._suspect = split.chunk.after.offset if self._loss else None
+            if not self._loss:
+                news.incidents.append((self.stream.name, "corrupt_batch"))
+                place = self.stream.place(self.position.offset)
+                self._loss = f"{place}: a record batch {split.fault}, so its messages were skipped."
+        elif split.chunk:
+            self._expansion = max(1.0, split.chunk.size / split.used)
+        self.position = split.chunk.after
+        return split.chunk
+
+    def _expect_a_larger_batch(self, answer: Any) -> None:
+        """A broker sends nothing of a batch that is larger than what was asked for."""
+        if not answer.records:
+            self._batch_size = min(max(4 * self._batch_size, 256 << 10), _LARGEST_GUESS)
+        self._empty_since = self._empty_since or time.monotonic()
+        if time.monotonic() - self._empty_since > _HOLLOW_AFTER:
+            self.end = self.position.offset

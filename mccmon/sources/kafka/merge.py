@@ -1,0 +1,229 @@
+"""Hands on many partitions' records in time order, and tells how far in time everything has been read.
+
+The order is by arrival, then by the rank of the partition, then by offset. Each release is the next stretch
+of that one order, so it does not depend on how the records were fetched.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mccmon.base.time import NEVER, NO_TIME, SECOND
+from mccmon.sources.batch import Stream
+from mccmon.sources.kafka.cursor import Fetched
+from mccmon.sources.kafka.records import Chunk, Position
+
+LIVE_WITHIN = 30 * SECOND
+# How long after a partition was found to hold no more it is taken to be idle still.
+_IDLE_FOR = 5 * SECOND
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    records: int = 20_000
+    """In one release, about."""
+    release: int = 8 << 20
+    """The bytes in one release, about."""
+    ahead: int = 32 << 20
+    """The bytes to fetch ahead, over all partitions."""
+    least: int = 32 << 10
+    most: int = 2 << 20
+    """The range of one partition's share of those."""
+    held: int = 192 << 20
+    """Past this many bytes, the oldest records go on without waiting for partitions that may have older."""
+
+
+class _Limit(NamedTuple):
+    """The last place in the order to release."""
+
+    arrival: int
+    rank: int
+    most: int = NEVER
+    """Of that partition's waiting records, at most this many."""
+
+
+@dataclass(slots=True)
+class _Queue:
+    position: Position | None
+    """After what has been released."""
+    chunks: deque[Chunk] = field(default_factory=deque)
+    records: int = 0
+    size: int = 0
+    recently_released: int = 0
+    fetched: int = 0
+    """The offset after what has been fetched."""
+    arrival: int = NO_TIME
+    """Of the last record fetched."""
+    horizon: int = NO_TIME
+    """No record that is yet to be fetched arrives before this."""
+    ends: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=64))
+    """End offsets not yet reached, each with the time it was seen at."""
+    complete: int = NO_TIME
+    """Everything that the partition held at this time has been released."""
+    high_watermark: int | None = None
+
+    def note_end(self, end: int, seen: int) -> None:
+        while self.ends and self.ends[-1][0] >= end:
+            self.ends.pop()
+        if not self.ends or seen - self.ends[-1][1] >= SECOND:
+            self.ends.append((end, seen))
+
+    def settle(self) -> None:
+        """Move past chunks without records, and past the ends that this reaches."""
+        while self.chunks and not self.chunks[0]:
+            self.position = self.chunks.popleft().after
+        while self.ends and self.position and self.ends[0][0] <= self.position.offset:
+            self.complete = self.ends.popleft()[1]
+
+    def take(self, arrival: int, most: int) -> list[Chunk]:
+        """Remove at most `most` records, up to and including those of `arrival`."""
+        taken = []
+        while self.chunks and most and self.chunks[0].arrival[0] <= arrival:
+            chunk = self.chunks.popleft()
+            size, count = chunk.size, min(most, int(chunk.arrival.searchsorted(arrival, "right")))
+            if count < len(chunk):
+                chunk, rest = chunk.cut(count)
+                self.chunks.appendleft(rest)
+                size -= rest.size
+            taken.append(chunk)
+            self.position, most = chunk.after, most - count
+            self.records, self.size = self.records - count, self.size - size
+            self.recently_released += size
+            self.settle()
+        return taken
+
+
+class Merge:
+    def __init__(self, order: Callable[[Stream], Any], budget: Budget | None = None) -> None:
+        """`order` is the sort key of partitions, which decides between records of one arrival."""
+        self.positions: dict[Stream, Position] = {}
+        """After what has been released. Replaced, never changed."""
+        self._order = order
+        self._budget = budget or Budget()
+        self._queues: dict[Stream, _Queue] = {}
+        self._size = 0
+        self._recently_released = 0
+        self._clock = self._released_until = NO_TIME
+        self._moved = False
+
+    def open(self, stream: Stream, position: Position | None) -> None:
+        """Wait for this partition from now on. `position` matters only if it is new here."""
+        if stream not in self._queues:
+            start = position or Position(None, 0)
+            self._queues[stream] = _Queue(position, fetched=start.offset, arrival=start.arrival)
+            self._queues = {each: self._queues[each] for each in sorted(self._queues, key=self._order)}
+            self._moved = True
+        queue = self._queues[stream]
+        queue.horizon, queue.complete, queue.high_watermark = queue.arrival, NO_TIME, None
+
+    def close(self, stream: Stream) -> None:
+        """No more will come from this partition. What it has brought is still released."""
+        queue = self._queues[stream]
+        queue.ends.clear()
+        queue.horizon = queue.complete = NEVER
+        queue.high_watermark = 0
+
+    def add(self, fetched: Fetched) -> None:
+        queue = self._queues[fetched.stream]
+        if (chunk := fetched.chunk) is not None:
+            size = chunk.size
+            queue.chunks.append(chunk)
+            queue.fetched, queue.arrival = chunk.after.offset, chunk.after.arrival
+            queue.records, queue.size = queue.records + len(chunk), queue.size + size
+            self._size += size
+            self._moved = True
+        idle = queue.fetched >= fetched.end
+        queue.horizon = max(queue.arrival, fetched.asked + _IDLE_FOR) if idle else queue.arrival
+        queue.high_watermark = fetched.high_watermark
+        queue.note_end(fetched.end, fetched.asked)
+        queue.settle()
+
+    def appetite(self, stream: Stream) -> int:
+        """The bytes to fetch for a partition now. A busy one gets a larger share."""
+        budget, queue = self._budget, self._queues[stream]
+        weight = queue.recently_released + budget.least
+        total = self._recently_released + budget.least * len(self._queues)
+        share = min(max(budget.ahead * weight // (2 * total), budget.least), budget.most)
+        return share if queue.size < share and self._size <= budget.held else 0
+
+    def release(self) -> list[tuple[Stream, Chunk]]:
+        """The next records that nothing unfetched can come before, by partition."""
+        released = []
+        if self._size:
+            limit = self._safe_limit() if self._size <= self._budget.held else _Limit(NEVER, 0)
+            limit = min(limit, self._moderate_limit())
+            for rank, (stream, queue) in enumerate(self._queues.items()):
+                if queue.chunks:
+                    most = limit.most if rank == limit.rank else NEVER
+                    released += [
+                        (stream, chunk) for chunk in queue.take(limit.arrival - (rank > limit.rank), most)
+                    ]
+        if released:
+            self._released_until = max(self._released_until, *(chunk.after.arrival for _, chunk in released))
+            self._recount()
+        if released or self._moved:
+            self.positions = {
+                stream: queue.position for stream, queue in self._queues.items() if queue.position
+            }
+            self._moved = False
+        return released
+
+    def is_live(self, now: int) -> bool:
+        """Whether every end offset that was seen 30 s ago has been released."""
+        return all(queue.complete >= now - LIVE_WITHIN for queue in self._queues.values())
+
+    def advance_clock(self, now: int, live: bool) -> int | None:
+        """The time up to which everything has been released. None until that is known."""
+        self._clock = max(self._clock, self._released_until, now if live else NO_TIME)
+        return None if self._clock == NO_TIME else self._clock
+
+    def lags(self) -> dict[str, int | None]:
+        """For each topic, how many offsets have not been released, where that is known."""
+        lags: dict[str, int | None] = {}
+        for stream, queue in self._queues.items():
+            total = lags.get(stream.name, 0)
+            if total is None or queue.high_watermark is None:
+                lags[stream.name] = None
+            else:
+                lags[stream.name] = total + queue.records + max(0, queue.high_watermark - queue.fetched)
+        return lags
+
+    def _safe_limit(self) -> _Limit:
+        return _Limit(*min((queue.horizon, rank) for rank, queue in enumerate(self._queues.values())))
+
+    def _moderate_limit(self) -> _Limit:
+        """Where a release of about the budgeted size ends, judged by every so many records."""
+        queues = self._queues.values()
+        waiting = sum(queue.records for queue in queues)
+        wanted = max(1, min(self._budget.records, self._budget.release * waiting // self._size))
+        if waiting <= wanted:
+            return _Limit(NEVER, 0)
+        step = max(1, wanted // (2 * sum(len(queue.chunks) for queue in queues)))
+        samples, places = [], []
+        for rank, queue in enumerate(queues):
+            before = 0
+            for chunk in queue.chunks:
+                if before < wanted:
+                    skipped = (step - 1 - before) % step
+                    samples.append(chunk.arrival[skipped : wanted - before : step])
+                    places.append((rank, before + skipped + 1))
+                before += len(chunk)
+        arrivals = np.concatenate(samples)
+        if len(arrivals) < wanted // step:
+            return _Limit(NEVER, 0)
+        chosen = int(arrivals.argsort(kind="stable")[wanted // step - 1])
+        starts = np.cumsum([0, *map(len, samples)])
+        sample = int(starts.searchsorted(chosen, "right")) - 1
+        rank, count = places[sample]
+        return _Limit(int(arrivals[chosen]), rank, count + (chosen - int(starts[sample])) * step)
+
+    def _recount(self) -> None:
+        queues = self._queues.values()
+        if self._recently_released > self._budget.ahead:
+            for queue in queues:
+                queue.recently_released //= 2
+        self._size = sum(queue.size for queue in queues)
+        self._recently_released = sum(queue.recently_released for queue in queues)

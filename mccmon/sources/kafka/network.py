@@ -1,0 +1,175 @@
+"""Connections to brokers, on a thread of their own, so that no caller ever waits for one."""
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from kafka import errors
+from kafka.cluster import collect_hosts
+from kafka.net.connection import KafkaConnection
+from kafka.net.inet import create_connection
+from kafka.net.selector import NetworkSelector
+
+from mccmon.base.errors import Failure, Unavailable
+from mccmon.settings.kafka import KafkaSettings
+from mccmon.sources.kafka.frames import FrameParser, PlainTransport, TlsTransport
+from mccmon.sources.kafka.options import client_options
+
+SILENT = "it does not answer. Check that it is running and can be reached from here"
+
+_CONNECT_TIMEOUT = 10
+_SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
+
+Result = TypeVar("Result")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Refused(Unavailable):
+    """A certificate or login was turned down, which waiting will hardly cure."""
+
+
+class Network:
+    """kafka-python's connections, without its consumer, which hides why one failed and creates topics."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self.bootstrap = [Address(host, port) for host, port, _ in collect_hosts(settings.bootstrap_servers)]
+        self._options: dict[str, Any] | None = client_options(settings)
+        self._connections: dict[tuple[Address, type], KafkaConnection] = {}
+        self._finished = threading.Event()
+        self._loop = NetworkSelector(client_id=settings.client_id)
+        self._loop.start()
+
+    def start(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        """Run a coroutine that calls `ask`."""
+        future: Future[Result] = Future()
+
+        async def run() -> None:
+            try:
+                future.set_result(await work)
+            except Exception as error:
+                future.set_exception(error)
+            self._finished.set()
+
+        self._loop.call_soon_threadsafe(run)
+        return future
+
+    def wait(self, timeout: float) -> None:
+        """Sleep until some work has finished since the last wait."""
+        self._finished.wait(timeout)
+        self._finished.clear()
+
+    async def ask(self, address: Address, request: Any, timeout: float) -> Any:
+        """The broker's response. Raises Unavailable, with a cause and remedy to follow the broker's name."""
+        # A broker answers each connection in order, and nothing should queue behind a waiting fetch.
+        lane = (address, type(request))
+        try:
+            if lane not in self._connections or self._connections[lane].closed:
+                self._connections[lane] = await self._connect(address)
+            return await self._connections[lane].send_request(request, timeout * 1000)
+        except Exception as error:
+            self._options = None  # Read the files again, in case a secret has been rotated.
+            raise _explain(error, self.settings) from None
+
+    async def sleep(self, seconds: float) -> None:
+        await self._loop.sleep(seconds)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._hang_up)
+        self._loop.stop(timeout_ms=1000)
+        with suppress(RuntimeError):  # The thread is stuck in a name lookup, and ends after it.
+            self._loop.close()
+
+    def _hang_up(self) -> None:
+        for connection in self._connections.values():
+            connection.close(errors.Cancelled())
+
+    async def _connect(self, address: Address) -> KafkaConnection:
+        options = self._options = self._options or client_options(self.settings)
+        deadline = time.monotonic() + _CONNECT_TIMEOUT
+        sock = await create_connection(self._loop, *address, _SOCKET_OPTIONS, timeout_at=deadline)
+        if "ssl_context" in options:
+            transport = TlsTransport(self._loop, sock, host=address.host, **options)
+        else:
+            transport = PlainTransport(self._loop, sock, host=address.host)
+        connection = KafkaConnection(self._loop, node_id=str(address), **options)
+
+        async def greet() -> None:
+            try:
+                await transport.handshake()
+                connection.connection_made(transport)
+                connection.parser = FrameParser(client_id=options["client_id"])
+                await connection.initialize(deadline)
+            except Exception as error:
+                connection.close(error)
+
+        # The TLS handshake has no time-out of its own.
+        timer = self._loop.call_at(deadline, lambda: connection.close(errors.KafkaTimeoutError()))
+        greeting = self._loop.call_soon(greet)
+        try:
+            return await connection
+        finally:
+            self._loop.cancel(timer)
+            if not connection.connected:
+                self._loop.cancel(greeting)
+                transport.abort()
+
+
+def _explain(error: Exception, settings: KafkaSettings) -> Unavailable:
+    if refusal := _refusal(error, settings):
+        return Refused(refusal)
+    if isinstance(error, Unavailable):
+        return Unavailable(str(error).rstrip("."))
+    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError) or "timed out" in str(error):
+        return Unavailable(SILENT)
+    if isinstance(error, errors.NodeNotReadyError):
+        return Unavailable(f'it throttles the client "{settings.client_id}". Raise that quota')
+    if isinstance(error, errors.IncompatibleBrokerVersion):
+        return Unavailable("it is a controller, or older than Kafka 2.1. Name a broker of a later version")
+    if "DNS" in str(error):
+        return Unavailable("its name is unknown here. Check the spelling")
+    if any(code in str(error) for code in ("ECONNREFUSED", "UNREACH", "EADDRNOTAVAIL")):
+        return Unavailable("nothing takes the connection. Check the address, and that the broker is running")
+    if isinstance(error, errors.KafkaProtocolError):
+        return Unavailable("its answer is not Kafka's. Check the port, and whether it needs `kafka.tls`")
+    if isinstance(error, errors.KafkaConnectionError | OSError):
+        return Unavailable(
+            f"it closes the connection. Check that this port takes security_protocol {settings.protocol}"
+            + (", and accepts the certificate in `kafka.tls.cert_file`" if "SSL" in settings.protocol else "")
+        )
+    if settings.sasl and settings.sasl.mechanism == "AWS_MSK_IAM":
+        return Unavailable("no AWS credentials or no region were found. Set them, and AWS_DEFAULT_REGION")
+    return Unavailable(f"{type(error).__name__}: {error}")
+
+
+def _refusal(error: Exception, settings: KafkaSettings) -> str | None:
+    if isinstance(error, Failure):
+        return str(error).rstrip(".")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
+            "Set `kafka.tls.ca_file` to the authority that signed it, and use a host name that it lists"
+        )
+    if isinstance(error, ssl.SSLError) and any(word in str(error) for word in ("CERTIFICATE", "UNKNOWN_CA")):
+        return "it refuses mccmon's certificate. Set `kafka.tls.cert_file` to one that it trusts"
+    if settings.sasl and isinstance(error, errors.SaslAuthenticationFailedError):
+        if settings.sasl.username:
+            return f'it refuses the password of "{settings.sasl.username}". Check both under `kafka.sasl`'
+        return f"it refuses the {settings.sasl.mechanism} credentials. Check that they are still valid"
+    if settings.sasl and isinstance(error, errors.UnsupportedSaslMechanismError):
+        return f"it does not offer {settings.sasl.mechanism}. Change `kafka.sasl.mechanism`"
+    if isinstance(error, errors.IllegalSaslStateError):
+        return "this port takes no SASL login. Use another port, or remove `kafka.sasl`"
+    return None

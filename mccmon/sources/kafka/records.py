@@ -1,0 +1,212 @@
+"""One partition's part of a fetch, as columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from crc32c import crc32c
+
+from mccmon.base.arrays import Bytes, Ints, Records
+from mccmon.base.time import NO_TIME
+from mccmon.sources.batch import Messages, Spans, Stream
+from mccmon.sources.kafka import wire
+from mccmon.sources.kafka.compression import Inflater
+
+LARGEST_BATCH = 64 << 20
+# Once this much is inflated, the rest of a fetch is left for the next one.
+_ENOUGH_INFLATED = 8 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where reading goes on in a partition."""
+
+    topic_id: str | None
+    offset: int
+    epoch: int = -1
+    """The leader epoch of the record before, by which a broker notices that it no longer has that record."""
+    arrival: int = NO_TIME
+    """The arrival of the record before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Consecutive committed records of one partition. There may be none, where only the position moves."""
+
+    data: Bytes
+    table: Ints
+    """A column for each record, with the rows that `wire` names."""
+    after: Position
+
+    @classmethod
+    def empty(cls, after: Position) -> Self:
+        return cls(np.empty(0, np.uint8), np.empty((wire.ROWS, 0), np.int64), after)
+
+    def __len__(self) -> int:
+        return int(self.table.shape[1])
+
+    @property
+    def arrival(self) -> Ints:
+        return self.table[wire.ARRIVAL, :]
+
+    @property
+    def size(self) -> int:
+        """The memory that its records take."""
+        if not len(self):
+            return 0
+        first, last = _extent(self.table)
+        return last - first + self.table.nbytes
+
+    def cut(self, count: int) -> tuple["Chunk", "Chunk"]:
+        """The first `count` records, at least one, and the rest."""
+        last = self.table[:, count - 1].tolist()
+        between = Position(self.after.topic_id, last[wire.OFFSET] + 1, last[wire.EPOCH], last[wire.ARRIVAL])
+        head, tail = self.table[:, :count], self.table[:, count:]
+        return Chunk(self.data, head, between), Chunk(self.data, tail, self.after)
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    chunk: Chunk
+    used: int
+    """The bytes of the fetch that the chunk stands for."""
+    next_batch: int
+    """The size of the batch after those, if the fetch shows it, and otherwise of the last one."""
+    fault: str | None = None
+    """Why the first batch cannot be read. The chunk is then empty, and its position lies past that batch."""
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._inflater = Inflater()
+        # Only the pages that get written take memory.
+        self._inflated = np.empty(_ENOUGH_INFLATED + LARGEST_BATCH, np.uint8).data
+
+    def split(
+        self, fetched: bytes, start: Position, end_offset: int, aborted: Iterable[tuple[int, int]], now: int
+    ) -> Split:
+        """The committed records from `start` on, as far as the batches are whole and sound.
+
+        `aborted` gives the first offset and the producer of each aborted transaction.
+        """
+        fetched = _skip_read_batches(fetched, start.offset)
+        data = np.frombuffer(fetched, np.uint8)
+        batches = np.empty(len(data) // wire.HEADER_SIZE, wire.BATCH)
+        batches = batches[: wire.find_batches(data, batches, end_offset)]
+        batches = batches[: _count_intact(fetched, batches)]
+        ends = batches["end"].copy()
+        if transactions := sorted(aborted):
+            first_offsets, producers = np.array(transactions, np.int64).T.copy()
+            wire.empty_aborted(batches, producers, first_offsets)
+        fault = "is corrupt"
+        if (batches["attributes"] & wire.CODEC).any():
+            data, batches = self._inflate(fetched, batches)
+            if not len(batches):
+                fault = f"is corrupt, or inflates to over {LARGEST_BATCH >> 20} MiB"
+        plausible, most = wire.count_records(batches)
+        table = np.empty((wire.ROWS, most), np.int64)
+        sound, count = wire.split_records(data, batches[:plausible], start.offset, table)
+        if not sound:
+            return _nothing_read(fetched, start, end_offset, fault)
+        arrival = wire.fill_arrivals(table, count, start.arrival, now)
+        last, used = batches[sound - 1], int(ends[sound - 1])
+        after = Position(start.topic_id, int(last["next_offset"]), int(last["epoch"]), arrival)
+        chunk = Chunk(data, table[:, :count], after if after.offset > start.offset else start)
+        return Split(chunk, used, _batch_size(fetched, used) or used - int(last["at"]))
+
+    def _inflate(self, fetched: bytes, batches: Records) -> tuple[Bytes, Records]:
+        """The records of the first batches, one after another, and those batches pointing at them."""
+        view, bounds = memoryview(fetched), [0]
+        for start, end, attributes, count in batches[["start", "end", "attributes", "count"]].tolist():
+            room = self._inflated[bounds[-1] : bounds[-1] + LARGEST_BATCH]
+            size = self._inflater.inflate(attributes & wire.CODEC, view[start:end], room) if count else 0
+            if size is None:
+                break
+            bounds.append(bounds[-1] + size)
+            if bounds[-1] >= _ENOUGH_INFLATED:
+                break
+        batches = batches[: len(bounds) - 1]
+        batches["start"], batches["end"] = bounds[:-1], bounds[1:]
+        return np.frombuffer(bytes(self._inflated[: bounds[-1]]), np.uint8), batches
+
+
+def gather(chunks: Sequence[tuple[Stream, Chunk]]) -> Messages:
+    """Copy chunks, none of them empty, into one buffer and one set of columns."""
+    streams = {stream: index for index, stream in enumerate(dict.fromkeys(stream for stream, _ in chunks))}
+    stretches, shifts, size = [], [], 0
+    for _, chunk in chunks:
+        first, last = _extent(chunk.table)
+        stretches.append(chunk.data[first:last])
+        shifts.append(size - first)
+        size += last - first
+    counts = [len(chunk) for _, chunk in chunks]
+    table = np.concatenate([chunk.table for _, chunk in chunks], axis=1)
+    table[wire.KEY : wire.HEADERS + 1] += np.repeat(shifts, counts)
+    return Messages(
+        data=np.concatenate(stretches),
+        value=Spans(table[wire.VALUE], table[wire.VALUE_LENGTH]),
+        key=Spans(table[wire.KEY], table[wire.KEY_LENGTH]),
+        headers=Spans(table[wire.HEADERS], table[wire.HEADERS_LENGTH]),
+        time=table[wire.TIME],
+        arrival=table[wire.ARRIVAL],
+        offset=table[wire.OFFSET],
+        stream=np.repeat([streams[stream] for stream, _ in chunks], counts),
+        streams=tuple(streams),
+    )
+
+
+def _extent(table: Ints) -> tuple[int, int]:
+    return table.item(wire.KEY, 0), table.item(wire.HEADERS, -1) + table.item(wire.HEADERS_LENGTH, -1)
+
+
+def _count_intact(fetched: bytes, batches: Records) -> int:
+    """How many batches come before the first whose checksum is wrong."""
+    covered = map(slice, (batches["at"] + wire.ATTRIBUTES_AT).tolist(), batches["end"].tolist())
+    checksums = map(crc32c, map(memoryview(fetched).__getitem__, covered))
+    wrong = np.fromiter(checksums, np.int64, len(batches)) != batches["crc"]
+    return int(wrong.argmax()) if wrong.any() else len(batches)
+
+
+def _number(fetched: bytes, at: int, size: int) -> int:
+    return int.from_bytes(fetched[at : at + size])
+
+
+def _batch_size(fetched: bytes, at: int) -> int:
+    """0 where the fetch ends before it says."""
+    return (
+        wire.EPOCH_AT + _number(fetched, at + wire.LENGTH_AT, 4) if at + wire.EPOCH_AT <= len(fetched) else 0
+    )
+
+
+def _is_old(fetched: bytes, at: int) -> bool:
+    return at + wire.MAGIC_AT < len(fetched) and fetched[at + wire.MAGIC_AT] < 2
+
+
+def _skip_read_batches(fetched: bytes, offset: int) -> bytes:
+    """A broker sends a batch with a damaged last offset again, even when asked for the one after it."""
+    at = 0
+    while (size := _batch_size(fetched, at)) and _batch_size(fetched, at + size):
+        if not _number(fetched, at, 8) < offset or _number(fetched, at + size, 8) > offset:
+            break
+        at += size
+    return fetched[at:]
+
+
+def _nothing_read(fetched: bytes, start: Position, end_offset: int, fault: str) -> Split:
+    """Either the first batch is cut short, or it is unreadable and reading can go on after it."""
+    size = _batch_size(fetched, 0)
+    if not 0 < size <= len(fetched):
+        return Split(Chunk.empty(start), 0, size)
+    first, count = _number(fetched, 0, 8), _number(fetched, wire.COUNT_AT, 4)
+    if _is_old(fetched, 0):
+        fault, at = "is in the format of Kafka 0.10 or older", 0
+        while _is_old(fetched, at):
+            resume, at = _number(fetched, at, 8) + 1, at + _batch_size(fetched, at)
+    elif _batch_size(fetched, size):
+        resume = _number(fetched, size, 8)
+    else:
+        # Trust the damaged header only where two of its fields agree.
+        resume = first + count if count == _number(fetched, wire.LAST_DELTA_AT, 4) + 1 else 0
+    offset = resume if start.offset < resume <= end_offset else start.offset + 1
+    return Split(Chunk.empty(replace(start, offset=offset, epoch=-1)), size, size, fault)
