@@ -1,0 +1,138 @@
+"""Lays flags over the environment over the file, and says clearly what is wrong with the result."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import reduce
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from mccmon.base.errors import BadInput
+from mccmon.settings.root import DEFAULT_TASK, Settings
+from mccmon.settings.yaml_file import read_yaml
+
+_MOST_ERRORS = 10
+_STARTS_WITH_A_PLACE = re.compile(r"[a-z_]+(\[\d+\])?(\.[a-z_]+)*: ")
+_PLAINER = {
+    "missing": "this is required",
+    "model_type": "this takes keys with values",
+    "dict_type": "this takes keys with values",
+    "tuple_type": "this takes a list, such as [a, b]",
+    "list_type": "this takes a list, such as [a, b]",
+}
+
+Layer = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    """What the command line can set. Those that belong to a task apply to every task."""
+
+    listen: str | None = None
+    state_dir: Path | None = None
+    bootstrap_servers: str | None = None
+    topics: Sequence[str] = ()
+    files: Sequence[str] = ()
+    slices: Sequence[str] = ()
+    windows: Sequence[str] = ()
+    alert_below: float | None = None
+    log_format: str | None = None
+
+
+NO_FLAGS = Flags()
+
+
+def load_settings(path: Path | None = None, flags: Flags = NO_FLAGS) -> Settings:
+    try:
+        layers = {str(path): read_yaml(path) if path else {}, "environment": EnvSettingsSource(Settings)()}
+    except SettingsError as error:
+        raise BadInput(f"environment: {error}. Give it as JSON, or set its parts, joined by `__`.") from None
+    tasks = reduce(_merge, layers.values()).get("tasks")
+    layers["command line"] = _flag_layer(flags, tasks or {DEFAULT_TASK: {}})
+    try:
+        return Settings.model_validate(reduce(_merge, layers.values()))
+    except ValidationError as error:
+        lines = [_explain(details, layers) for details in error.errors(include_input=False)]
+        raise BadInput("\n".join(lines[:_MOST_ERRORS])) from None
+
+
+def _merge(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return below | {key: _merge(below.get(key), value) for key, value in above.items()}
+
+
+def _given(**values: Any) -> Layer:
+    return {key: value for key, value in values.items() if value}
+
+
+def _flag_layer(flags: Flags, tasks: Any) -> Layer:
+    layer = _given(
+        listen=flags.listen,
+        state_dir=flags.state_dir,
+        kafka=_given(bootstrap_servers=flags.bootstrap_servers),
+        log=_given(format=flags.log_format),
+    )
+    if not isinstance(tasks, dict):
+        return layer
+    sources = [{"topic": topic} for topic in flags.topics] + [{"file": file} for file in flags.files]
+    if sources and len(tasks) > 1:
+        raise BadInput(
+            "--topic and --file cannot say which task they are for. List them under its `sources`."
+        )
+    layer["tasks"] = {}
+    for name, task in tasks.items():
+        if isinstance(task, dict):
+            layer["tasks"][name] = _given(sources=sources, slices=flags.slices, windows=flags.windows)
+            if flags.alert_below is not None and isinstance(alerts := task.get("alerts", []), list):
+                others = [
+                    rule for rule in alerts if not (isinstance(rule, dict) and rule.get("name") == "low")
+                ]
+                layer["tasks"][name]["alerts"] = [*others, {"name": "low", "below": flags.alert_below}]
+    return layer
+
+
+def _explain(details: ErrorDetails, layers: dict[str, Layer]) -> str:
+    location = details["loc"]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    cause = _PLAINER.get(details["type"]) or details["msg"].removeprefix("Value error, ").rstrip(".")
+    if details["type"] == "extra_forbidden":
+        known = _keys_beside(location)
+        close = get_close_matches(str(location[-1]), known, n=1)
+        cause = "unknown key. " + (
+            f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known)}"
+        )
+    if _STARTS_WITH_A_PLACE.match(cause):
+        location = (*location, *re.findall(r"[a-z_]+", cause)[:1])
+        place = f"{place}.{cause.split(': ')[0]}"
+        cause = cause.split(": ", 1)[1]
+    # The layer that reaches furthest along the place is the one that put it there.
+    origin = max(reversed(layers), key=lambda name: _reach(layers[name], location))
+    return f"{origin}: {place}: {cause}" + ("" if cause.endswith("?") else ".")
+
+
+def _reach(layer: Any, location: Sequence[int | str]) -> int:
+    try:
+        return 1 + _reach(layer[location[0]], location[1:])
+    except (LookupError, TypeError):
+        return 0
+
+
+def _keys_beside(location: Sequence[int | str]) -> list[str]:
+    section: type[BaseModel] = Settings
+    for previous, part in zip((None, *location), location[:-1], strict=False):
+        if previous != "tasks" and part in section.model_fields:
+            section = next(_sections_in(section.model_fields[str(part)].annotation), section)
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)

@@ -1,0 +1,60 @@
+"""All the settings of one process."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from mccmon.settings.kafka import KafkaSettings
+from mccmon.settings.source import RegistrySettings
+from mccmon.settings.task import TaskSettings
+from mccmon.settings.values import Duration, Section, written
+
+DEFAULT_TASK = "default"
+DEFAULT_LISTEN = "127.0.0.1:10622"
+
+
+class LogSettings(Section):
+    format: Literal["text", "json"] = "text"
+    """How lines are written to standard error."""
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least level that is written."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(**Section.model_config, env_prefix="MCCMON_", env_nested_delimiter="__")
+
+    listen: str = DEFAULT_LISTEN
+    """The HTTP address, as `host:port`. There is no authentication, so open it only to those you trust."""
+    state_dir: Path = Path("mccmon-state")
+    """The folder for checkpoints. It belongs to one process."""
+    checkpoint_every: Duration = written("5s", gt=0)
+    """How often state is saved. A crash loses nothing either way: what came after is read again."""
+    log: LogSettings = LogSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    schema_registry: RegistrySettings | None = None
+    tasks: dict[Annotated[str, StringConstraints(min_length=1)], TaskSettings] = Field(
+        default={}, max_length=200
+    )
+    """By name. A task is one thing being predicted: one space of ids, one set of classes, any models."""
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        match = re.fullmatch(r".*:(\d{1,5})", listen)
+        if not match or int(match[1]) > 65_535:
+            raise ValueError(f'"{listen}" is not an address. Write `host:port`, such as {DEFAULT_LISTEN}')
+        return listen
+
+    @field_validator("tasks")
+    @classmethod
+    def _plain_names(cls, tasks: dict[str, TaskSettings]) -> dict[str, TaskSettings]:
+        for name in tasks:
+            # A task's name goes into the names of its state file, consumer group and topics.
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+                raise ValueError(
+                    f'"{name}" cannot name a task. Use up to 100 letters, digits, `_`, `-` and `.`'
+                )
+        return tasks
