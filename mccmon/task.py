@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from pydantic import ByteSize
 
+from mccmon.alerts import shift
 from mccmon.alerts.board import Board
+from mccmon.alerts.drift import watch as drift
 from mccmon.alerts.schedule import Schedule
 from mccmon.alerts.stalled import Beats
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Ints
 from mccmon.base.durable import Composite, Document, Durable
 from mccmon.base.time import MINUTE, NEVER, NO_TIME, SECOND
-from mccmon.decode.events import ABSENT, Decoded, Events, Rejection
+from mccmon.decode.events import ABSENT, Coded, Decoded, Events, Rejection
 from mccmon.intake import Intake
 from mccmon.join.records import Arrivals
-from mccmon.settings.task import TaskSettings
+from mccmon.settings.task import JoinSettings, TaskSettings
 from mccmon.snapshot import TaskSnapshot
 from mccmon.windows.cells import Timeline
 from mccmon.windows.counts import Counts
@@ -53,6 +56,10 @@ class Task(Composite):
     @property
     def clock(self) -> int:
         return self._counts.clock
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self._counts.vocabularies.classes.names
 
     def tally(self, source: str, decoded: Decoded) -> None:
         self.intake.book(source, decoded, self.clock)
@@ -179,3 +186,15 @@ class Task(Composite):
             self._timelines = NO_TIME, {}
             for model in self._counts.release_idle_names(*self._board.names_in_use()):
                 self._board.learned.forget(model)
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them, so that no event has to wait for that."""
+    task, size = Task("warm-up", TaskSettings(join=JoinSettings(max_memory=ByteSize(2**16)))), 2_000
+    times, absent = np.arange(size), np.full(size, np.nan, np.float32)
+    names = Coded(np.arange(size, dtype=np.int32) % 2, ["0", "1"])
+    ids = (times.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    task.read([("", Events(ids, names, names, names, times, times, times, absent, absent, ()))], size)
+    task.look()
+    drift.warm_up()
+    shift.warm_up()

@@ -1,6 +1,7 @@
 """The whole core against the oracle, however events are ordered, repeated, batched and interrupted."""
 
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -36,9 +37,7 @@ def deliveries(draw):
     ]
     sent = draw(st.permutations(events + repeats))
     cuts = sorted(draw(st.sets(st.integers(0, len(sent)), max_size=6)) | {0, len(sent)})
-    return events, [
-        (sent[start:stop], draw(st.booleans())) for start, stop in zip(cuts, cuts[1:], strict=False)
-    ]
+    return events, [(sent[start:stop], draw(st.booleans())) for start, stop in pairwise(cuts)]
 
 
 def deliver(batches, **task_settings):

@@ -1,0 +1,16 @@
+"""What a place for checkpoints must do."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from mccmon.base.durable import Change, Stored
+
+
+class Store(Protocol):
+    def load(self) -> Stored:
+        """The last checkpoint, whole. Raises `Failure` rather than give a damaged one."""
+
+    def commit(self, changes: Iterable[Change]) -> None:
+        """Store all of the changes or none. Raises `Unavailable` if none, and may then be called again."""
+
+    def close(self) -> None: ...
