@@ -28,7 +28,7 @@ class Alert(msgspec.Struct, frozen=True):
     message: str = ""
     """For people: why it fires, or what it is waiting for."""
     changed: int | None = None
-    """When it last began or ceased to fire."""
+    """When it last changed state. In a snapshot: since when it is firing, else None."""
     window: str | None = None
     threshold: float | None = None
     value: float | None = None
@@ -37,6 +37,10 @@ class Alert(msgspec.Struct, frozen=True):
     """While learning, from 0 to 1."""
     details: dict[str, Any] = {}
     """The message's facts, as plain JSON values."""
+
+    @property
+    def firing(self) -> bool:
+        return self.state is State.FIRING
 
 
 class Transition(msgspec.Struct, frozen=True):

@@ -67,6 +67,15 @@ class Events:
         return type(self)(**columns, slices=tuple(column[rows] for column in self.slices))
 
     @classmethod
+    def none(cls) -> Self:
+        times, numbers, names = (
+            np.empty(0, np.int64),
+            np.empty(0, np.float32),
+            Coded(np.empty(0, np.int32), ()),
+        )
+        return cls(np.empty(0, np.uint64), names, names, names, times, times, times, numbers, numbers, ())
+
+    @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]

@@ -1,0 +1,3 @@
+from mccmon.cli import main
+
+main()

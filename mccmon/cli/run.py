@@ -1,0 +1,78 @@
+"""`mccmon run` and `mccmon demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from mccmon.base.errors import BadInput
+from mccmon.cli import options
+
+if TYPE_CHECKING:
+    from mccmon.settings.root import Settings
+
+
+def run(
+    config: options.Config = None,
+    bootstrap_servers: options.BootstrapServers = None,
+    topics: options.Topics = None,
+    files: options.Files = None,
+    alert_below: options.AlertBelow = None,
+    slices: options.Slices = None,
+    windows: options.Windows = None,
+    listen: options.Listen = None,
+    state_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder for checkpoints.", show_default="mccmon-state")
+    ] = None,
+    reset: Annotated[
+        list[str] | None,
+        Option(metavar="TASK", help="Discard this task's state and count afresh. Repeatable."),
+    ] = None,
+    log_format: Annotated[
+        str | None, Option(metavar="text|json", help="How to log.", show_default="text")
+    ] = None,
+) -> None:
+    """Watch Kafka topics or growing files, and serve MCC and alerts."""
+    from mccmon.settings.load import Flags, load_settings
+
+    flags = Flags(
+        listen=listen,
+        state_dir=state_dir,
+        bootstrap_servers=bootstrap_servers,
+        topics=topics or (),
+        files=files or (),
+        slices=slices or (),
+        windows=windows or (),
+        alert_below=alert_below,
+        log_format=log_format,
+    )
+
+    def load() -> "Settings":
+        settings = load_settings(config, flags)
+        for name, task in settings.tasks.items():
+            if not task.sources:
+                raise BadInput(
+                    f"Task {name} has nothing to read. Give --topic or --file, or `sources` in --config."
+                )
+        return settings
+
+    from mccmon.daemon.run import run as run_daemon
+
+    run_daemon(load, reset or ())
+
+
+def demo(
+    listen: options.Listen = None,
+    send_to: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Only send the simulated traffic, to these Kafka brokers."),
+    ] = None,
+) -> None:
+    """Watch a simulated model degrade and an alert fire. Needs nothing else."""
+    from mccmon.demo import run_demo, send_traffic
+    from mccmon.settings.root import DEFAULT_LISTEN
+
+    if send_to:
+        send_traffic(send_to)
+    else:
+        run_demo(listen or DEFAULT_LISTEN)

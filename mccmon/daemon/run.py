@@ -1,0 +1,70 @@
+"""Starts the daemon, and answers signals until it is told to end."""
+
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from mccmon import task
+from mccmon.base.errors import BadInput
+from mccmon.daemon.logs import configure_logs
+from mccmon.daemon.supervisor import Supervisor
+from mccmon.daemon.worker import Worker
+from mccmon.decode import decoder
+from mccmon.export.server import Server
+from mccmon.settings.root import Settings
+from mccmon.sources.kafka import reader as kafka_reader
+from mccmon.state.folder import StateFolder
+
+log = logging.getLogger("mccmon")
+
+_WATCH_SECONDS = 0.5
+
+
+def run(load: Callable[[], Settings], reset: Sequence[str]) -> None:
+    settings = load()
+    configure_logs(settings.log)
+    for name in reset:
+        if name not in settings.tasks:
+            raise BadInput(f'--reset: there is no task "{name}". The tasks are: {", ".join(settings.tasks)}.')
+
+    with closing(StateFolder(settings.state_dir)) as folder:
+        supervisor = Supervisor(
+            settings, lambda current, name: Worker(current, name, partial(folder.open, name))
+        )
+        with Server(settings.listen, supervisor.snapshot) as server:
+            log.info("Serving %s (Prometheus scrapes /metrics).", server.url)
+            for name in reset:
+                folder.reset(name)
+                log.warning("The stored state is discarded, as --reset asks.", extra={"task": name})
+            for stray in folder.strays(settings.tasks):
+                log.warning("%s belongs to no task. If you renamed the task, rename that file too.", stray)
+            supervise(supervisor, load)
+
+
+def supervise(
+    supervisor: Supervisor, load: Callable[[], Settings], watch: Callable[[], None] = lambda: None
+) -> None:
+    """Run until SIGTERM or SIGINT, calling `watch` about twice a second. SIGHUP reloads the settings."""
+    received: SimpleQueue[int] = SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda number, _: received.put(number))
+    for stage in (kafka_reader, decoder, task):
+        stage.warm_up()
+    supervisor.start()
+    try:
+        while True:
+            supervisor.raise_any_error()
+            watch()
+            try:
+                if received.get(timeout=_WATCH_SECONDS) != signal.SIGHUP:
+                    break
+            except Empty:
+                continue
+            supervisor.reload(load)
+            configure_logs(supervisor.settings.log)
+    finally:
+        supervisor.stop()
+    supervisor.raise_any_error()

@@ -1,0 +1,121 @@
+"""The one thread that owns a task: it reads, counts, publishes snapshots and writes checkpoints."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from mccmon.base.errors import Unavailable
+from mccmon.base.time import SECOND, wall_clock
+from mccmon.daemon.feed import Delivery, Feed, OpenReaders, open_readers
+from mccmon.daemon.journal import Journal
+from mccmon.settings.root import Settings
+from mccmon.snapshot import Checkpoints, Operation, TaskSnapshot
+from mccmon.sources.batch import Progress
+from mccmon.state.checkpoint import Checkpoint
+from mccmon.state.store import Store
+from mccmon.task import Task
+
+_IDLE_SECONDS = 1.0
+_FRESH_SECONDS = 0.2
+"""How soon new counts are shown, unless showing them would take more than its share of the time."""
+_SHARE_FOR_SNAPSHOTS = 0.05
+_LINGER_SECONDS = 0.1
+_WORTHWHILE_BATCH = 5_000
+
+
+class Worker(threading.Thread):
+    def __init__(
+        self,
+        settings: Settings,
+        name: str,
+        open_store: Callable[[], Store] | None,
+        readers: OpenReaders = open_readers,
+    ) -> None:
+        super().__init__(name=name, daemon=True)
+        self.snapshot: TaskSnapshot | None = None
+        """None until the state is restored."""
+        self.error: Exception | None = None
+        self._settings = settings
+        self._open_store = open_store
+        self._readers = readers
+        self._stopping = threading.Event()
+        self._progress = Progress.BACKLOG
+        self._ready = False
+        self._checkpoints = Checkpoints() if open_store else None
+
+    def stop(self) -> None:
+        """Ask it to write a last checkpoint and end."""
+        self._stopping.set()
+
+    def run(self) -> None:
+        try:
+            with ExitStack() as stack:
+                task = Task(self.name, self._settings.tasks[self.name])
+                checkpoint = self._open_store and Checkpoint(
+                    stack.enter_context(closing(self._open_store())), task
+                )
+                positions = checkpoint.resume() if checkpoint else {}
+                feed = stack.enter_context(closing(Feed(self._settings, self.name, positions, self._readers)))
+                self._work(task, feed, checkpoint)
+        except Exception as error:  # A batch may be half counted, so no checkpoint follows.
+            self.error = error
+
+    def _work(self, task: Task, feed: Feed, checkpoint: Checkpoint | None) -> None:
+        journal = Journal(task.snapshot())
+        self._publish(task, feed, journal)
+        published, pause, news = time.monotonic(), 0.0, False
+        checkpoint_due = published
+        while not self._stopping.is_set():
+            delivery = feed.poll(_FRESH_SECONDS if news else _IDLE_SECONDS / 2)
+            messages = sum(decoded.messages for _, decoded in delivery.decoded)
+            news = news or messages > 0 or delivery.progress is not self._progress
+            self._count(task, delivery)
+            if time.monotonic() - published >= max(pause, _FRESH_SECONDS if news else _IDLE_SECONDS):
+                effort = time.thread_time()
+                self._publish(task, feed, journal)
+                published, pause, news = (
+                    time.monotonic(),
+                    (time.thread_time() - effort) / _SHARE_FOR_SNAPSHOTS,
+                    False,
+                )
+            if checkpoint and time.monotonic() >= checkpoint_due:
+                self._save(checkpoint, feed)
+                checkpoint_due = time.monotonic() + self._settings.checkpoint_every / SECOND
+            if delivery.progress is Progress.LIVE and 0 < messages < _WORTHWHILE_BATCH and not feed.lagging:
+                self._stopping.wait(_LINGER_SECONDS)  # Each batch has a fixed cost, so let the next one fill.
+        if checkpoint:
+            self._save(checkpoint, feed)
+
+    def _count(self, task: Task, delivery: Delivery) -> None:
+        self._progress = delivery.progress
+        for gap in delivery.gaps:
+            task.lose(gap.message, gap.until, found=wall_clock())
+        parts = [(source, decoded.events) for source, decoded in delivery.decoded if len(decoded.events)]
+        if delivery.progress is Progress.BACKLOG and delivery.clock is None:
+            task.load(parts, wall_clock())
+        else:
+            task.read(parts, task.clock if delivery.clock is None else delivery.clock)
+        for source, decoded in delivery.decoded:
+            task.tally(source, decoded)
+
+    def _publish(self, task: Task, feed: Feed, journal: Journal) -> None:
+        if self._progress is Progress.LIVE:
+            self._ready = True
+            task.look()
+        operation = Operation(wall_clock(), self._progress, self._ready, feed.states(), self._checkpoints)
+        self.snapshot = replace(task.snapshot(), operation=operation)
+        journal.note(self.snapshot, operation)
+
+    def _save(self, checkpoint: Checkpoint, feed: Feed) -> None:
+        before, started = self._checkpoints or Checkpoints(), time.monotonic()
+        try:
+            checkpoint.write(feed.positions)
+        except Unavailable as outage:
+            self._checkpoints = replace(before, failed=before.failed + 1, problem=str(outage))
+        else:
+            self._checkpoints = Checkpoints(
+                before.written + 1, before.failed, wall_clock(), time.monotonic() - started
+            )
+            feed.checkpointed()
