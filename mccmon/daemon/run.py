@@ -51,8 +51,7 @@ def supervise(
     received: SimpleQueue[int] = SimpleQueue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: received.put(number))
-    for stage in (kafka_reader, decoder, task):
-        stage.warm_up()
+    warm_up()
     supervisor.start()
     try:
         while True:
@@ -68,3 +67,9 @@ def supervise(
     finally:
         supervisor.stop()
     supervisor.raise_any_error()
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, so that no event has to wait for that."""
+    for stage in (kafka_reader, decoder, task):
+        stage.warm_up()

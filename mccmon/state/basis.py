@@ -22,11 +22,13 @@ class Basis(msgspec.Struct, frozen=True):
     def of(cls, settings: TaskSettings) -> "Basis":
         fixed = {
             "slices": [*settings.slices],
-            "compare": [*settings.compare or ()],
+            "compare": list(settings.compare or ()),
             "outcomes.settle_after": settings.outcomes.settle_after,
             "fields.weight": settings.weighted,
         }
-        spellings = {each: name for name, aliases in (settings.classes or {}).items() for each in (name, *aliases)}
+        spellings = {
+            each: name for name, aliases in (settings.classes or {}).items() for each in (name, *aliases)
+        }
         mappings: dict[str, list[dict[str, Any]]] = {}
         for source in settings.sources:
             mapping = source.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
@@ -45,7 +47,9 @@ class Basis(msgspec.Struct, frozen=True):
         yield from (f"`{key}`" for key, value in self.fixed.items() if new.fixed[key] != value)
         meant = {name: name for name in classes_in_use}
         meant |= {spelling: name for spelling, name in self.spellings.items() if name in meant}
-        if new.spellings != self.spellings and any(class_name(s, settings.classes) != n for s, n in meant.items()):
+        if new.spellings != self.spellings and any(
+            class_name(s, settings.classes) != n for s, n in meant.items()
+        ):
             yield "`classes`"
         for source, mappings in self.mappings.items():
             if new.mappings.get(source, mappings) != mappings:
