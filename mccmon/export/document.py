@@ -1,0 +1,166 @@
+"""The shape of the status document. Times are ISO 8601, and what is undefined is null."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Interval(Struct):
+    value: float
+    lower: float
+    upper: float
+
+
+class ClassFigures(Struct, rename={"name": "class"}):
+    name: str
+    actual: float
+    predicted: float
+    correct: float
+    mcc: Interval | None
+    """This class against the rest; adjusted where labels are selective."""
+
+
+class SliceFigures(Struct):
+    slice: str
+    value: str
+    pairs: int
+    mcc: Interval
+    """Adjusted where labels are selective."""
+
+
+class Cell(Struct):
+    actual: str
+    predicted: str
+    count: float
+
+
+class Detail(Struct):
+    confusion: list[Cell]
+    """The cells in use, the largest first."""
+    classes: list[ClassFigures]
+    """The surely worst first, like the slices."""
+    slices: list[SliceFigures]
+
+
+class Window(Struct):
+    pairs: int = 0
+    predictions: float | None = None
+    mcc: Interval | None = None
+    adjusted: Interval | None = None
+    estimated: float | None = None
+    chi_square: float | None = None
+    note: str | None = None
+    """Why there is no MCC, and what to do."""
+    detail: Detail | None = None
+
+
+class Point(Struct, array_like=True):
+    start: str
+    end: str
+    pairs: int
+    mcc: float | None
+    lower: float | None
+    upper: float | None
+
+
+class AlertStatus(Struct):
+    alert: str
+    severity: str
+    state: str
+    message: str
+    since: str | None
+    window: str | None
+    threshold: float | None
+    value: float | None
+    progress: float | None
+    details: dict[str, Any]
+
+
+class Model(Struct):
+    name: str
+    state: str
+    """That of its worst alert, else `ok` or `no_data`."""
+    window: str
+    """The window that says most about it now."""
+    selective: bool
+    """Whether coverage clearly differs by predicted class, so that alerts judge the adjusted MCC."""
+    alerts: list[AlertStatus]
+    windows: dict[str, Window]
+    provisional: Window | None
+    coverage: dict[str, float] | None = None
+    """By predicted class."""
+    timelines: dict[str, list[Point]] | None = None
+
+
+class Comparison(Struct):
+    champion: str
+    challenger: str
+    window: str
+    pairs: int
+    difference: Interval | None
+
+
+class DelayBucket(Struct):
+    up_to_seconds: int | None
+    pairs: int
+
+
+class Source(Struct):
+    name: str
+    messages: int
+    ignored: int
+    rejected: dict[str, int]
+    faults: dict[str, int]
+    lag: int | None
+    problem: str | None
+
+
+class Rejection(Struct):
+    time: str | None
+    source: str
+    reason: str
+    place: str
+    detail: str
+
+
+class Change(Struct):
+    time: str
+    task: str
+    model: str
+    alert: str
+    state: str
+
+
+class ExplainedChange(Change):
+    message: str
+
+
+class Task(Struct):
+    name: str
+    clock: str | None
+    progress: str | None
+    """`live`, `backlog` or `blocked`; null in a replay."""
+    windows: tuple[str, ...]
+    notices: list[str]
+    """What someone should know before trusting the figures."""
+    alerts: list[AlertStatus]
+    """Those about the whole task."""
+    models: list[Model]
+    """The worst first."""
+    comparisons: list[Comparison]
+    label_delay: list[DelayBucket]
+    sources: list[Source]
+    rejections: list[Rejection]
+    join: dict[str, Any]
+    checkpoints: dict[str, Any] | None
+    history: list[ExplainedChange]
+
+
+class Status(Struct):
+    ready: bool
+    healthy: bool
+    reload_problem: str | None
+    tasks: list[Task]
+    """The worst first."""
+    alert_history: list[Change]
+    """The oldest first."""

@@ -1,0 +1,141 @@
+"""The read-only HTTP server. It renders only when asked, from a snapshot, so it never holds up reading."""
+
+import socket
+import threading
+from collections.abc import Callable
+from typing import Self
+from urllib.parse import urlsplit
+
+import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from mccmon.base.errors import BadInput, Failure
+from mccmon.export.metrics import render_metrics
+from mccmon.export.status import render_status
+from mccmon.snapshot import Snapshot
+
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_JSON_TYPE = "application/json"
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+Latest = Callable[[], Snapshot | None]
+"""Gives the same object until there is a new one, and None while state is being restored."""
+
+
+class Server:
+    """Serves from a thread of its own while it is entered."""
+
+    url: str
+
+    def __init__(self, listen: str, snapshot: Latest) -> None:
+        self._listen = listen
+        config = uvicorn.Config(
+            _application(snapshot),
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=1,
+        )
+        self._server = uvicorn.Server(config)
+
+    def __enter__(self) -> Self:
+        self._socket = _bind(self._listen)
+        host, port = self._socket.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._thread = threading.Thread(
+            target=self._server.run, args=([self._socket],), name="http", daemon=True
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+        self._socket.close()
+
+
+def _bind(listen: str) -> socket.socket:
+    try:
+        address = urlsplit(f"//{listen}")
+        if address.port is None or address.netloc != listen:
+            raise ValueError(listen)
+    except ValueError:
+        raise BadInput(
+            f'listen: "{listen}" is not an address. Write HOST:PORT, such as 127.0.0.1:10622.'
+        ) from None
+    host = address.hostname or ""
+    try:
+        listener = socket.create_server(
+            (host, address.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = str(error.strerror or error).partition(" (")[0]
+        raise Failure(f"Cannot listen on {listen}: {cause}. Choose another address with --listen.") from None
+    # Connections inherit this. Without it a short answer waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Rendering:
+    """Renders a snapshot once, however many ask for it, and one at a time."""
+
+    def __init__(self, latest: Latest, render: Callable[[Snapshot], bytes]) -> None:
+        self._latest, self._render = latest, render
+        self._lock = threading.Lock()
+        self._snapshot: Snapshot | None = None
+        self._body = b""
+
+    def __call__(self) -> bytes | None:
+        with self._lock:
+            if (snapshot := self._latest()) is None:
+                return None
+            if snapshot is not self._snapshot:
+                self._body, self._snapshot = self._render(snapshot), snapshot
+            return self._body
+
+
+def _answer(body: bytes | None, media_type: str) -> Response:
+    if body is None:
+        return PlainTextResponse("Restoring the saved state.\n", 503, {"Retry-After": "1"})
+    return Response(body, media_type=media_type, headers=_HEADERS)
+
+
+def _application(latest: Latest) -> Starlette:
+    process = CollectorRegistry()
+    ProcessCollector(registry=process)
+    task_metrics, document = _Rendering(latest, render_metrics), _Rendering(latest, render_status)
+
+    def metrics(_: Request) -> Response:
+        body = task_metrics()
+        return _answer(body and body + generate_latest(process), _METRICS_TYPE)
+
+    def status(_: Request) -> Response:
+        return _answer(document(), _JSON_TYPE)
+
+    # The probes run on the event loop, so that they never queue behind a rendering.
+    async def healthy(_: Request) -> Response:
+        if (snapshot := latest()) is None or snapshot.healthy:
+            return PlainTextResponse("Healthy.\n")
+        return PlainTextResponse("A task has stopped working. See the log.\n", 503)
+
+    async def ready(_: Request) -> Response:
+        if (snapshot := latest()) is not None and snapshot.ready:
+            return PlainTextResponse("Ready.\n")
+        return PlainTextResponse("Not caught up yet.\n", 503)
+
+    return Starlette(
+        routes=[
+            Route("/metrics", metrics),
+            Route("/api/v1/status", status),
+            Route("/-/healthy", healthy),
+            Route("/-/ready", ready),
+        ]
+    )
