@@ -43,14 +43,16 @@ _DETAILS = {
     Flaw.NO_REGISTRY: "{} looks like Avro or Protobuf from a schema registry. Set `schema_registry.url`",
     Flaw.UNKNOWN_SCHEMA: "{} names a schema that the registry lacks or that is not valid. "
     "Check `schema_registry.url`, and for a key `key_format`",
-    Flaw.NO_CLASS: "{} has neither a prediction nor a label. Name their paths in `fields`, or filter with `where`",
+    Flaw.NO_CLASS: "{} has neither a prediction nor a label. "
+    "Name their paths in `fields`, or filter with `where`",
     Flaw.NO_ID: "{} is missing, so the event cannot be joined. Name its path in `fields`",
     Flaw.BAD_ID: "{} is neither text nor an exact number. Name a plain field, and send large ids as text",
     Flaw.BAD_CLASS: "{} is not text, a number or a boolean. Name the field inside it that holds the class",
-    Flaw.FRACTION: "{} is a fraction, which is no class. For a score, set `score_threshold`",
+    Flaw.FRACTION: "{} is a fraction, which is no class. "
+    "For a score set `score_threshold`, and for a vector `fields.probabilities`",
     Flaw.UNKNOWN_CLASS: "{} is not among `classes`. Add it there as a class or an alias, if it is one",
     Flaw.BAD_VECTOR: "{} is not one probability for each class. Check `vector_classes`, "
-    "or name raw scores in `fields.probabilities`",
+    "or name the vector in `fields.probabilities`",
     Flaw.BAD_MODEL: "{} is neither text nor a number. Name the field inside it that holds the name",
     Flaw.NAME_TOO_LONG: "{} is longer than `limits.name_length`. Raise the limit, or name another field",
     Flaw.BAD_TIME: "{} is not a time in a known spelling. Set `time_format`",
@@ -95,11 +97,9 @@ class Verdicts:
         if np.count_nonzero(rows) and (count := np.count_nonzero(rows & self.kept)):
             self.faults[name] += int(count)
 
-    def of_kept(self, column: Ints) -> Ints:
-        """For each event that is still in, its message's entry in the column."""
-        if self._message is None and np.count_nonzero(self.kept) == len(column):
-            return column
-        return column[self._messages(self.kept.nonzero()[0])]
+    def by_event(self, column: Ints) -> Ints:
+        """For each event, its message's entry in the column."""
+        return column if self._message is None else column[self._message]
 
     def close(self) -> tuple[tuple[Rejection, ...], int]:
         """The rejections and the number ignored. Both count messages, however many events each held."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mccmon.base.arrays import Bytes, Ints
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.decode.flaws import FIRST_FLAW, Flaw
 from mccmon.decode.packed import pack
 from mccmon.decode.values import BOOL, FLOAT, LIST, NULL, TEXT, UNSIGNED, Values
@@ -42,7 +42,7 @@ def distinct(values: Values) -> tuple[Ints, Hashes, Ints]:
     return _distinct(*values.columns)
 
 
-@inline
+@step
 def _mix(x: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64, a bijection."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -50,7 +50,7 @@ def _mix(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@inline
+@step
 def _word(data: Bytes, at: int, size: int) -> np.uint64:
     word = np.uint64(0)
     for i in range(size):
@@ -58,7 +58,7 @@ def _word(data: Bytes, at: int, size: int) -> np.uint64:
     return word
 
 
-@inline
+@step
 def _hash_text(data: Bytes, at: int, end: int) -> np.uint64:
     state = _mix(_TEXT + np.uint64(end - at))
     while end - at > 8:
@@ -67,12 +67,12 @@ def _hash_text(data: Bytes, at: int, end: int) -> np.uint64:
     return _mix(state ^ _word(data, at, end - at))
 
 
-@inline
+@step
 def _hash_integer(negative: bool, magnitude: np.uint64) -> np.uint64:
     return _mix(_mix(magnitude ^ _POSITIVE) ^ (_NEGATIVE if negative and magnitude else _POSITIVE))
 
 
-@inline
+@step
 def _hash_id_text(data: Bytes, start: int, end: int) -> np.uint64:
     """Text that is just how an integer is written, perhaps with `.0`, hashes as that integer."""
     negative = data[np.uint64(start)] == ord("-")
@@ -94,12 +94,22 @@ def _hash_id_text(data: Bytes, start: int, end: int) -> np.uint64:
     return _hash_text(data, start, end)
 
 
-@inline
+@step
 def _is_blank(word: np.uint64) -> bool:
     found = False
     for i in range(len(_BLANKS)):
         found |= word == _BLANKS[i]
     return found
+
+
+@step
+def _is_rounded(data: Bytes, start: int, end: int) -> bool:
+    """Spreadsheets write long numbers like 1.23457E+11, which makes many ids one."""
+    if end - start < 5 or data[np.uint64(end - 3)] != ord("+") or data[np.uint64(end - 4)] | 0x20 != ord("e"):
+        return False
+    return ord("1") <= data[start] <= ord("9") and (
+        end - start == 5 or data[start + 1] in (ord("."), ord(","))
+    )
 
 
 @kernel
@@ -114,7 +124,9 @@ def _hash_ids(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Ha
                 start += 1
             while start < end and data[np.uint64(end - 1)] == ord(" "):
                 end -= 1
-            if end - start > _LONGEST_BLANK or not _is_blank(_word(data, start, end - start)):
+            if _is_rounded(data, start, end):
+                marks[row] = _BAD_ID
+            elif end - start > _LONGEST_BLANK or not _is_blank(_word(data, start, end - start)):
                 hashes[row] = max(_hash_id_text(data, start, end), np.uint64(1))
         elif kind <= NULL or (kind == FLOAT and np.isnan(floats[row])):
             continue

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from mccmon.base.arrays import Bools, Bytes, Ints
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.decode.documents import Read, read_each
 from mccmon.decode.flaws import Flaw
 from mccmon.decode.packed import packed
@@ -53,7 +53,7 @@ def _type(shape: Shape, events: bool = False) -> Any:
     return one | (list[one | list[Any]] if events else list[Any])
 
 
-@inline
+@step
 def _depth(data: Bytes, at: int, end: int) -> int:
     depth = deepest = 0
     quoted = False
@@ -66,6 +66,8 @@ def _depth(data: Bytes, at: int, end: int) -> int:
         else:
             depth += (byte | 0x20 == ord("{")) - (byte | 0x20 == ord("}"))  # Square brackets too.
             deepest = max(deepest, depth)
+            if deepest and not depth:  # What follows is not JSON.
+                break
         at += 1
     return deepest
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mccmon.base.arrays import Bools, Bytes, Floats, Ints
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.decode.values import FLOAT, INTEGER, NULL, TEXT, UNSIGNED, Values
 from mccmon.settings.classes import BLANKS
 
@@ -17,7 +17,7 @@ def numbers(values: Values) -> tuple[Floats, Bools]:
     return _numbers(*values.columns)
 
 
-@inline
+@step
 def _digits(data: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
     while at < end and ord("0") <= data[np.uint64(at)] <= ord("9"):
         value = value * 10 + (data[np.uint64(at)] - ord("0"))
@@ -25,13 +25,13 @@ def _digits(data: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
     return value, at
 
 
-@inline
+@step
 def _sign(data: Bytes, at: int, end: int) -> tuple[float, int]:
     byte = data[np.uint64(at)] if at < end else 0
     return (-1.0 if byte == ord("-") else 1.0), at + (byte == ord("-") or byte == ord("+"))
 
 
-@inline
+@step
 def _parse(data: Bytes, at: int, end: int) -> float:
     """Correctly rounded up to 15 digits, and far closer than a float32 beyond."""
     sign, first = _sign(data, at, end)
@@ -51,7 +51,7 @@ def _parse(data: Bytes, at: int, end: int) -> float:
     return sign * (value / scale if exponent < 0 else value * scale)
 
 
-@inline
+@step
 def _is_blank(data: Bytes, start: int, end: int) -> bool:
     word, found = 0, False
     for at in range(start, min(end, start + _LONGEST_BLANK + 1)):

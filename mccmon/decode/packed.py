@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.decode.flaws import FIRST_FLAW
 from mccmon.decode.values import BOOL, FLOAT, INTEGER, LIST, MAP, NULL, TEXT, UNSIGNED, Values
 
@@ -72,7 +72,7 @@ def _spelled(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
     return np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)])
 
 
-@inline
+@step
 def _head(data: Bytes, at: int) -> tuple[int, int, int]:
     """The kind of the item at `at`, its number or size, and where its content starts."""
     tag = np.int64(data[np.uint64(at)])
@@ -89,7 +89,7 @@ def _head(data: Bytes, at: int) -> tuple[int, int, int]:
     return (INTEGER if kind == UNSIGNED and number >= 0 else kind), number, at + 1 + width
 
 
-@inline
+@step
 def _item(data: Bytes, at: int) -> tuple[int, int, int]:
     """The kind and number of the item at `at`, as `Values` holds them, and where the item ends."""
     kind, size, end = _head(data, at)
@@ -140,8 +140,9 @@ def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Bytes, bounds: Ints
         _, size, at = _head(data, starts[row])
         field = -1
         for _ in range(size):
-            _, key_size, key = _head(data, at)
-            found, value, at = _item(data, key + key_size)
+            key_kind, key, at = _item(data, at)
+            key_size = at - key if key_kind == TEXT else -1
+            found, value, at = _item(data, at)
             # Structs keep the order of `names`, so the search starts after the last hit.
             for _ in range(count):
                 field = field + 1 if field + 1 < count else 0

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.base.time import DAY, HOUR, MINUTE, NEVER, NO_TIME, SECOND
 from mccmon.decode.dates import Spellings
 from mccmon.decode.flaws import FIRST_FLAW, Flaw
@@ -21,26 +21,28 @@ _BY_SIZE = 0
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _ZONE_STEP = 15 * MINUTE
 """No zone changes its offset between two of these."""
+_PLAINLY_A_TIME = 20 * 365 * DAY
 _LAST_YEAR = 8_000 * 365 * DAY
 
 
 class Times:
     def __init__(self, source: SourceSettings) -> None:
-        layout = source.time_format
-        self._unit = EPOCH_UNITS.get(layout or "", _BY_SIZE)
-        self._layout = None if self._unit else layout
+        self._unit = EPOCH_UNITS.get(source.time_format or "", _BY_SIZE)
+        self._layout = None if self._unit else source.time_format
         self._zone: tzinfo = UTC if source.time_zone == "UTC" else ZoneInfo(source.time_zone)
         self._spellings = Spellings(self._layout, self._zone)
 
     def read(self, columns: Sequence[Values], file: str) -> list[tuple[Ints, Bytes]]:
         """For each column its times, with NO_TIME for none, and its flaws."""
-        results = [_times(*values.columns, self._unit, self._layout is not None) for values in columns]
+        results = [_times(*values.columns, self._unit) for values in columns]
         spelled = []
         for values, (times, marks) in zip(columns, results, strict=True):
             if self._zone is not UTC and len(rows := np.flatnonzero(marks == _LOCAL)):
                 times[rows] -= self._offsets(times[rows])
-            if _SPELLED in marks.tobytes():
-                rows = np.flatnonzero(marks == _SPELLED)
+            if self._layout or _SPELLED in marks.tobytes():
+                rows = np.flatnonzero(
+                    np.isin(values.kind, (TEXT, INTEGER)) if self._layout else marks == _SPELLED
+                )
                 codes, _, firsts = distinct(values[rows])
                 written = values[rows[firsts]].tolist()
                 # Every column is seen first, since one may settle the order of day and month for another.
@@ -48,29 +50,31 @@ class Times:
                 spelled.append((times, marks, rows, codes, written))
         for times, marks, rows, codes, written in spelled:
             found, flaws = self._spellings.read(written)
-            times[rows], marks[rows] = found[codes], flaws[codes]
+            # One layout serves all of a source's fields, so what is plainly a time need not fit it.
+            taken = (flaws[codes] == 0) | (times[rows] < _PLAINLY_A_TIME)
+            times[rows[taken]], marks[rows[taken]] = found[codes[taken]], flaws[codes[taken]]
         return results
 
     def _offsets(self, local: Ints) -> Ints:
         steps, index = np.unique(local.clip(0, _LAST_YEAR) // _ZONE_STEP, return_inverse=True)
         epoch, microsecond = datetime(1970, 1, 1, tzinfo=self._zone), timedelta(microseconds=1)
-        offsets = [(epoch + step * _ZONE_STEP * microsecond).utcoffset() for step in steps.tolist()]
+        offsets = [(epoch + count * _ZONE_STEP * microsecond).utcoffset() for count in steps.tolist()]
         return np.array([(offset or timedelta()) // microsecond for offset in offsets], np.int64)[index]
 
 
-@inline
+@step
 def _byte(data: Bytes, at: int, end: int) -> int:
     return np.int64(data[np.uint64(at)]) if at < end else 0
 
 
-@inline
+@step
 def _two(data: Bytes, at: int) -> int:
     """Two digits, or a number too large for any part of a time."""
     tens, ones = np.uint8(data[np.uint64(at)] - ord("0")), np.uint8(data[np.uint64(at + 1)] - ord("0"))
     return np.int64(tens) * 10 + np.int64(ones) if max(tens, ones) < 10 else 100_000
 
 
-@inline
+@step
 def _fraction(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Millionths, if a decimal mark is at `at`, and where they end."""
     millionths, scale = 0, np.uint32(100_000)
@@ -83,7 +87,7 @@ def _fraction(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return millionths, at
 
 
-@inline
+@step
 def _date(data: Bytes, at: int) -> int:
     """The start of the day written as YYYY-MM-DD, or NO_TIME."""
     year, month, day = _two(data, at) * 100 + _two(data, at + 2), _two(data, at + 5), _two(data, at + 8)
@@ -97,7 +101,7 @@ def _date(data: Bytes, at: int) -> int:
     return (days + day - 1) * DAY
 
 
-@inline
+@step
 def _zoned(data: Bytes, at: int, end: int, local: int) -> tuple[int, int]:
     at += _byte(data, at, end) == ord(" ")
     sign, left = _byte(data, at, end), end - at - 1
@@ -116,7 +120,7 @@ def _zoned(data: Bytes, at: int, end: int, local: int) -> tuple[int, int]:
     return NO_TIME, _SPELLED
 
 
-@inline
+@step
 def _iso(data: Bytes, at: int, end: int) -> tuple[int, int]:
     day = _date(data, at)
     if day == NO_TIME or end - at < 16:
@@ -132,7 +136,7 @@ def _iso(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return _zoned(data, at, end, day + hour * HOUR + minute * MINUTE + second * SECOND + millionths)
 
 
-@inline
+@step
 def _epoch(whole: int, millionths: int, unit: int) -> tuple[int, int]:
     if unit == _BY_SIZE:
         # As an epoch, 20260301, 202603011200 or 20260301120000 would lie before 1977 or after 2600.
@@ -148,7 +152,7 @@ def _epoch(whole: int, millionths: int, unit: int) -> tuple[int, int]:
     return whole * (unit // 1000) + millionths * unit // 10**9, _DONE
 
 
-@inline
+@step
 def _split_number(data: Bytes, start: int, end: int) -> tuple[int, int, bool]:
     whole, at = 0, start
     while at < min(end, start + 19) and ord("0") <= data[np.uint64(at)] <= ord("9"):
@@ -159,9 +163,7 @@ def _split_number(data: Bytes, start: int, end: int) -> tuple[int, int, bool]:
 
 
 @kernel
-def _times(
-    data: Bytes, kinds: Bytes, number: Ints, length: Ints, unit: int, has_layout: bool
-) -> tuple[Ints, Bytes]:
+def _times(data: Bytes, kinds: Bytes, number: Ints, length: Ints, unit: int) -> tuple[Ints, Bytes]:
     times, marks = np.empty(len(kinds), np.int64), np.empty(len(kinds), np.uint8)
     floats = number.view(np.float64)
     for row in range(len(kinds)):
@@ -183,9 +185,7 @@ def _times(
             time, mark = (min(whole, NEVER), _DONE if kind == TIME else _LOCAL) if whole > 0 else (time, mark)
         elif kind > NULL and kind not in (INTEGER, FLOAT):
             mark = kind if kind >= FIRST_FLAW else _BAD_TIME
-        if has_layout and (is_epoch or kind == TEXT):
-            time, mark = NO_TIME, _SPELLED
-        elif is_epoch:
+        if is_epoch:
             time, mark = _epoch(whole, millionths, unit)
         times[row], marks[row] = time, mark
     return times, marks

@@ -14,6 +14,7 @@ MISSING, NULL, BOOL, INTEGER, UNSIGNED, FLOAT, TIME, LOCAL_TIME, TEXT, LIST, MAP
 """The kinds. UNSIGNED is an integer from 2⁶³ up. A column may also hold a `Flaw` in place of a kind."""
 
 NO_DATA = np.frombuffer(b"", np.uint8)
+_NO_BYTE = np.int16(256)
 
 
 def read_only(data: Any) -> Bytes:
@@ -68,6 +69,15 @@ class Values:
     def holds(self, kind: int) -> bool:
         return kind in self.kind.tobytes()
 
+    def first_bytes(self) -> Ints:
+        """Of each text. Anything else gives 256, and so does empty text."""
+        first = self.data.take(self.number, mode="clip") if len(self.data) else np.uint8(0)
+        return np.where((self.kind == TEXT) & (self.length > 0), first, _NO_BYTE)
+
+    def or_else(self, others: "Values") -> "Values":
+        rows = np.flatnonzero((self.kind <= NULL) & others.present)
+        return self.replaced(rows, others[rows]) if len(rows) else self
+
     def only(self, rows: Bools) -> "Values":
         """The others go missing."""
         return Values(self.data, self.kind * rows, self.number, self.length)
@@ -79,8 +89,8 @@ class Values:
 
     def replaced(self, rows: Ints, others: "Values") -> "Values":
         """With one of `others` at each of `rows`, which rise."""
-        if len(rows) == len(self):
-            return others
+        if len(rows) in (0, len(self)):
+            return others if len(rows) else self
         data, kind, number, length = self.data, self.kind.copy(), self.number.copy(), self.length.copy()
         kind[rows], number[rows], length[rows] = others.kind, others.number, others.length
         if not len(data):

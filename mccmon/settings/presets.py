@@ -24,7 +24,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "format": "open-inference",
         "where": {
             _cloud_event("type"): "org.kubeflow.serving.inference.response",
-            _cloud_event("component") + " | =predictor": "predictor",
+            _cloud_event("component"): ["predictor", None],
         },
         "root": "data | data_base64.base64() | .",
         "fields": {
@@ -61,7 +61,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fields": {
             "id": "$value.eventMetadata.inferenceId | $value.eventMetadata.eventId",
             "timestamp": "$value.eventMetadata.inferenceTime",
-            "prediction": "predictions[*].predicted_label | predictions[*].score | predictions | .",
+            "prediction": "predictions[*].predicted_label | predictions[*].score | predictions"
+            " | predicted_label | .",
             "label": None,
         },
     },

@@ -94,8 +94,8 @@ class SourceSettings(Section):
     """Settings for a well-known producer, such as `kserve` or `debezium`. Those given here go on top."""
     format: Literal["auto", "text", "open-inference"] = "auto"
     """`auto` reads JSON, and Avro, Protobuf or JSON Schema as a schema registry frames them."""
-    key_format: Literal["auto", "text", "integer"] = "auto"
-    """How to read `$key`."""
+    key_format: Literal["auto", "text", "integer", "framed"] = "auto"
+    """How to read `$key`. `framed` is as a schema registry's serializers write it."""
     root: PathText | None = None
     """The part of a message where paths start."""
     fields: Fields = Fields()

@@ -1,0 +1,121 @@
+"""Fetches schemas from a Confluent-style schema registry."""
+
+import ssl
+from dataclasses import dataclass
+from urllib.parse import quote
+from uuid import UUID
+
+import httpx
+import msgspec
+
+from mccmon.base.errors import BadInput, Unavailable
+from mccmon.base.time import SECOND
+from mccmon.settings.source import RegistrySettings
+
+_NO_SUCH_SCHEMA = {40401, 40402, 40403}
+"""The registry's own codes for a subject, a version and a schema. Any other 404 is a wrong address."""
+
+
+class UnknownSchema(Exception):
+    """The registry answered, and does not have it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    type: str
+    """AVRO, PROTOBUF or JSON."""
+    texts: dict[str, str]
+    """By name: all that it refers to, each before its users, and last the schema itself."""
+
+
+class _Reference(msgspec.Struct):
+    name: str
+    subject: str
+    version: int
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    schema: str
+    schema_type: str | None = None
+    references: list[_Reference] | None = None
+
+
+class _Refusal(msgspec.Struct):
+    error_code: int
+
+
+class Registry:
+    def __init__(self, settings: RegistrySettings) -> None:
+        self._url = settings.url
+        password, token = settings.password, settings.token
+        self._client = httpx.Client(
+            base_url=settings.url,
+            auth=(settings.username or "", password.get_secret_value()) if password else None,
+            headers={"Authorization": f"Bearer {token.get_secret_value().strip()}"} if token else None,
+            verify=_tls(settings),
+            timeout=settings.timeout / SECOND,
+        )
+
+    def schema(self, id: int | UUID) -> Schema:
+        """Raises UnknownSchema, or Unavailable for all that could pass or be put right."""
+        path = f"/schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}"
+        answer = self._get(path, {})
+        kind = answer.schema_type or "AVRO"
+        # As a descriptor, Protobuf needs no compiler.
+        query = {"format": "serialized"} if kind == "PROTOBUF" else {}
+        if query:
+            answer = self._get(path, query)
+        texts: dict[str, str] = {}
+        if kind != "JSON":
+            self._add_references(answer, query | {"deleted": "true"}, texts, set())
+        return Schema(kind, texts | {f"schema-{id}": answer.schema})
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _add_references(
+        self, user: _Answer, query: dict[str, str], texts: dict[str, str], seen: set[str]
+    ) -> None:
+        for reference in user.references or ():
+            if reference.name not in seen:
+                seen.add(reference.name)
+                path = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+                answer = self._get(path, query)
+                self._add_references(answer, query, texts, seen)
+                texts[reference.name] = answer.schema
+
+    def _get(self, path: str, query: dict[str, str]) -> _Answer:
+        try:
+            response = self._client.get(path, params=query)
+        except httpx.HTTPError as error:
+            # A protocol error may quote a header, and so the token.
+            cause = error if isinstance(error, httpx.NetworkError) else type(error).__name__
+            raise self._unavailable(f"cannot be reached ({cause})", "`schema_registry.url`") from None
+        status = response.status_code
+        if status in (401, 403):
+            raise self._unavailable(f"refused the credentials (HTTP {status})", "those in `schema_registry`")
+        try:
+            if status == 200:
+                return msgspec.json.decode(response.content, type=_Answer)
+            if msgspec.json.decode(response.content, type=_Refusal).error_code in _NO_SUCH_SCHEMA:
+                raise UnknownSchema
+        except msgspec.DecodeError:
+            pass
+        raise self._unavailable(f"gave no schema (HTTP {status})", "the registry and `schema_registry.url`")
+
+    def _unavailable(self, cause: str, suspect: str) -> Unavailable:
+        return Unavailable(f"the schema registry at {self._url} {cause}. Reading is paused. Check {suspect}")
+
+
+def _tls(settings: RegistrySettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise BadInput(
+            f"schema_registry: a certificate or key cannot be used ({error}). "
+            "Give `ca_file`, `cert_file` and `key_file` as unencrypted PEM"
+        ) from None
+    return context
