@@ -23,9 +23,7 @@ class Schedule(Composite):
         self._steps = {name: parse_duration(name) // STEPS for name in timed}
         longest = max([STEPS * step for step in self._steps.values()] + [parse_duration("7d")])
         self._memory = _TURNS_UNTIL_NOTHING_CHANGES * longest + (settings.outcomes.settle_after or 0)
-        self._idle_step = min(
-            [HOUR, *(_STEPS_WORTH_A_LOOK * s for s in self._steps.values() if settings.alerts)]
-        )
+        self._finest = min(self._steps.values(), default=_LEAST_STEP) if settings.alerts else HOUR
         self._unseen = Document("alerts/unseen", int, 0)
         self._last_event = Document("alerts/last_event", int, NO_TIME)
 
@@ -42,10 +40,10 @@ class Schedule(Composite):
     def next_look(self, now: int, coming: Ints, windows_in_use: Iterable[str]) -> int:
         """The first look after `now`, if events are to arrive at the times `coming`."""
         steps = [self._steps.get(name, HOUR if name == ALL else _LEAST_STEP) for name in windows_in_use]
-        step = min(steps, default=self._idle_step)
+        step = min(steps, default=self._finest)
         if now - self._last_event.value > self._memory:  # Decades of nothing cost no looks.
             return _after(int(coming[0]), step) if len(coming) else NEVER
-        due = _after(now, min(_STEPS_WORTH_A_LOOK * step, HOUR) if steps else step)
+        due = _after(now, min(_STEPS_WORTH_A_LOOK * step, HOUR) if steps else HOUR)
         lacking = _EVENTS_WORTH_A_LOOK - self._unseen.value
         if lacking <= len(coming):
             due = min(due, _after(int(coming[lacking - 1]) if lacking > 0 else now, step))

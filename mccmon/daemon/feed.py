@@ -98,8 +98,10 @@ class Feed:
             reader.checkpointed(self.positions.get(name, {}))
 
     def close(self) -> None:
-        for part in (*self._readers.values(), *self._decoders):
-            part.close()
+        for reader in self._readers.values():
+            reader.close()
+        for decoder in self._decoders:
+            decoder.close()
 
     def _poll_readers(self, timeout: float) -> dict[str, Batch]:
         batches = {}

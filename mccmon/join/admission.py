@@ -30,8 +30,10 @@ def blank(size: int, vocabularies: Vocabularies) -> Arrivals:
 
 
 def admit(events: Events, vocabularies: Vocabularies, into: Arrivals) -> Refusals:
-    records = into.records
-    model = vocabularies.models.encode(models_of(events), NONE)
+    records, models = into.records, models_of(events)
+    vocabularies.models.learn(models)
+    vocabularies.classes.learn(events.predicted, events.actual)
+    model = vocabularies.models.encode(models, NONE)
     predicted = vocabularies.classes.encode(events.predicted, NONE)
     actual = vocabularies.classes.encode(events.actual, NONE)
     no_model = model == REFUSED
@@ -45,5 +47,6 @@ def admit(events: Events, vocabularies: Vocabularies, into: Arrivals) -> Refusal
     records["labelled_model"] = model | (events.model.codes == ABSENT) * np.uint16(NONE)
     records["score"], records["weight"] = score_bins(events.score), np.fmax(events.weight, 0)
     for index, (vocabulary, column) in enumerate(zip(vocabularies.slices, events.slices, strict=True)):
+        vocabulary.learn(column)
         into.slices[:, index] = vocabulary.encode(column, NO_VALUE, OTHER_VALUE)
     return refusals

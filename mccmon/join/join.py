@@ -51,18 +51,17 @@ class Join:
         self._capacity = settings.join.max_memory // bytes_per_entry(settings)
         slices, rows = len(settings.slices), self._capacity + kernels.ENTRIES_PER_EVENT
         # Reserved whole, so that it never has to be copied. The system lends pages only as they fill.
-        self._table = Table(
-            "join/entries",
-            np.zeros(rows, ENTRY),
-            np.zeros((rows, slices), "<u2"),
-            np.zeros((rows, 2 * settings.weighted), "<f4"),
-        )
+        entries = np.zeros(rows, ENTRY)
+        values, weights = np.zeros((rows, slices), "<u2"), np.zeros((rows, 2 * settings.weighted), "<f4")
+        self._table = Table("join/entries", entries, values, weights)
         ledger = np.zeros(1, LEDGER)
         ledger["oldest"] = NEVER
         ledger["newest"] = ledger["unremembered"] = ledger["swept_at"] = NO_TIME
         changes = _CHANGES_AT_ONCE + kernels.CHANGES_PER_EVENT + 2 * _CODES
         self._memory = Memory(
-            *self._table.columns,  # type: ignore[misc]
+            entries=entries,
+            slices=values,
+            weights=weights,
             heads=np.full(1024, -1, np.int32),
             serials=np.zeros(_CODES, "<i8"),
             sampled_before=np.full(_MOST_HALVINGS + 1, NO_TIME, "<i8"),
@@ -113,7 +112,7 @@ class Join:
     def waiting_names(self, now: int) -> tuple[Bools, Bools]:
         """By code, the models and each slice's values that have something waiting within the horizon."""
         models, values = np.zeros(_CODES, bool), np.zeros((len(self._settings.slices), _CODES), bool)
-        kernels.mark_waiting(self._memory, self._cutoff(now), models, values)
+        kernels.mark_waiting(self._memory, now - self._settings.join.horizon, models, values)
         return models, values
 
     def forget_models(self, codes: list[int]) -> None:

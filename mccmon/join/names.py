@@ -38,7 +38,7 @@ class Vocabulary:
         return self._stored.value
 
     def code(self, name: str) -> int:
-        """A name's code, which it gets now if it has none. The limit is for `encode` to mind."""
+        """A name's code, which it gets now if it has none. The limit is for `learn` to mind."""
         if name not in self._codes:
             code = self._free.pop() if self._free else len(self.names)
             self.names[code : code + 1] = [name]
@@ -50,14 +50,22 @@ class Vocabulary:
         self._crowded = unknown > 0 and len(self._codes) + unknown > self._limit
         return self._crowded
 
+    def learn(self, *columns: Coded) -> None:
+        """Give codes to new names while there is room, first come first, however events are batched."""
+        if len(self._codes) >= self._limit or all(self._codes.keys() >= {*c.names} for c in columns):
+            return
+        sightings = []
+        for column in columns:
+            codes, rows = np.unique(column.codes, return_index=True)
+            sightings += [
+                (row, column.names[code]) for code, row in zip(codes, rows, strict=True) if code >= 0
+            ]
+        for _, name in sorted(sightings):
+            if len(self._codes) < self._limit:
+                self.code(name)
+
     def encode(self, column: Coded, absent: int, refused: int = REFUSED) -> Ints:
         table = [self._codes.get(name, refused) for name in column.names]
-        if refused in table:
-            # In order of appearance, so that the same names get in however events are batched.
-            present, first = np.unique(column.codes, return_index=True)
-            for index in present[np.argsort(first)].tolist():
-                if index >= 0 and table[index] == refused and len(self._codes) < self._limit:
-                    table[index] = self.code(column.names[index])
         return np.array([*table, TAKEN_BACK, absent], np.uint16).take(column.codes)
 
     def idle(self, busy: Bools) -> list[int]:

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from mccmon.base.errors import BadInput
-from mccmon.settings.root import DEFAULT_TASK, Settings
+from mccmon.settings.root import DEFAULT_TASK, Environment, Settings
 from mccmon.settings.yaml_file import read_yaml
 
 _MOST_ERRORS = 10
@@ -49,7 +49,7 @@ NO_FLAGS = Flags()
 
 def load_settings(path: Path | None = None, flags: Flags = NO_FLAGS) -> Settings:
     try:
-        layers = {str(path): read_yaml(path) if path else {}, "environment": EnvSettingsSource(Settings)()}
+        layers = {str(path): read_yaml(path) if path else {}, "environment": EnvSettingsSource(Environment)()}
     except SettingsError as error:
         raise BadInput(f"environment: {error}. Give it as JSON, or set its parts, joined by `__`.") from None
     tasks = reduce(_merge, layers.values()).get("tasks")

@@ -23,9 +23,7 @@ class LogSettings(Section):
     """The least level that is written."""
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(**Section.model_config, env_prefix="MCCMON_", env_nested_delimiter="__")
-
+class Settings(Section):
     listen: str = DEFAULT_LISTEN
     """The HTTP address, as `host:port`. There is no authentication, so open it only to those you trust."""
     state_dir: Path = Path("mccmon-state")
@@ -58,3 +56,9 @@ class Settings(BaseSettings):
                     f'"{name}" cannot name a task. Use up to 100 letters, digits, `_`, `-` and `.`'
                 )
         return tasks
+
+
+class Environment(Settings, BaseSettings):
+    """The same settings as environment variables, such as MCCMON_KAFKA__BOOTSTRAP_SERVERS."""
+
+    model_config = SettingsConfigDict(env_prefix="MCCMON_", env_nested_delimiter="__")

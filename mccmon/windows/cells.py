@@ -85,8 +85,10 @@ class Cells:
     def comparison(self) -> Difference | None:
         """The challenger's MCC minus the champion's, on the ids that both predicted."""
         rows = select(self.rows, (self.rows["facet"] == COMPARISON) & (self.rows["actual"] != NONE))
-        classes = (rows[name].astype(np.intp) for name in ("actual", "predicted", "value"))
-        return difference(*classes, rows["count"], rows["weight"], rows["square"]) if len(rows) else None
+        actual, champion, challenger = (rows[key].astype(np.intp) for key in ("actual", "predicted", "value"))
+        if not len(rows):
+            return None
+        return difference(actual, champion, challenger, rows["count"], rows["weight"], rows["square"])
 
     def _by(self, facet: int) -> Breakdown:
         if facet not in self._breakdowns:

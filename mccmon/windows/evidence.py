@@ -34,6 +34,10 @@ class Sightings:
         return len(self.time)
 
 
+_NONE = np.empty(0, np.int64)
+NO_SIGHTINGS = Sightings(_NONE, _NONE, _NONE, _NONE, _NONE, np.empty(0))
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     pairs: Sightings
@@ -57,8 +61,9 @@ def fresh_evidence(changes: Changes) -> Evidence:
 def settled_pairs(timeline: Timeline) -> Sightings:
     rows = select(timeline.rows, timeline.rows["actual"] != NONE)
     rows = rows.take(np.lexsort([rows[name] for name in ("predicted", "actual", "model", "bucket")]))
-    codes = (rows[name].astype(np.int64) for name in ("model", "actual", "predicted", "count"))
-    return Sightings(rows["bucket"] * timeline.step, *codes, weight=rows["weight"].copy())  # type: ignore[misc]
+    model, actual, predicted = (rows[name].astype(np.int64) for name in ("model", "actual", "predicted"))
+    time = rows["bucket"] * timeline.step
+    return Sightings(time, model, actual, predicted, rows["count"].copy(), rows["weight"].copy())
 
 
 @loop
@@ -77,6 +82,3 @@ def _gather_fresh(changes: Records, codes: Ints, weight: Floats, delay: Floats) 
             codes[_ACTUAL, at], codes[_PREDICTED, at] = change.actual, change.predicted
             weight[at], delay[at] = change.weight, change.delay
     return pairs, next_prediction
-
-
-NO_SIGHTINGS = Sightings(*np.empty((5, 0), np.int64), weight=np.empty(0))  # type: ignore[misc]

@@ -1,0 +1,190 @@
+import numpy as np
+
+from mccmon.base.time import DAY, HOUR, MINUTE
+from tests.timeline import Timeline, bulk, moment, outcome, pairs, prediction
+
+GOOD, BAD = [[190, 10], [10, 190]], [[110, 90], [90, 110]]
+JUST_BELOW, JUST_ABOVE = [[37, 13], [13, 37]], [[38, 12], [12, 38]]
+START = moment("10:00")
+
+
+def watching(rule=(), **settings):
+    return Timeline(alerts=[{"name": "low", "below": 0.5, "window": "1h", **dict(rule)}], **settings)
+
+
+def keep_sending(task, matrix, start, minutes):
+    for minute in range(0, minutes + 1, 30):
+        task.read(*pairs(matrix, at=start + minute * MINUTE))
+
+
+def test_it_needs_ten_pairs_outside_the_most_common_class():
+    task = watching()
+    task.read(*pairs([[500, 500], [9, 0]], at="10:00"))
+    assert task.alert("low").state == "no_data"
+    task.read(*pairs([[0, 0], [1, 0]], at="10:01"))
+    assert task.alert("low").state == "firing"
+
+
+def test_it_is_ok_at_the_threshold_and_unsure_just_below():
+    task = watching()
+    task.read(*pairs([[30, 10], [10, 30]], at="10:00"))
+    assert task.alert("low").state == "ok"
+    task.read(*pairs([[0, 1], [0, 0]], at="10:01"))
+    assert task.alert("low").state == "unsure"
+
+
+def test_a_clear_fall_fires_at_once_and_a_clear_recovery_resolves():
+    task = watching()
+    task.read(*pairs(BAD, at="10:00"))
+    assert task.alert("low").message == "MCC should be at least 0.5: 0.100 over 1h."
+    task.read(*pairs(GOOD, at="11:30"))
+    assert task.history("low") == [("low", "default", "firing"), ("low", "default", "resolved")]
+
+
+def test_a_collapsed_model_fires():
+    task = watching()
+    task.read(*pairs([[950, 0], [50, 0]], at="10:00"))
+    assert (task.alert("low").state, task.alert("low").value) == ("firing", 0)
+
+
+def test_staying_just_across_the_threshold_takes_three_turns_of_the_window_each_way():
+    task = watching()
+    keep_sending(task, JUST_BELOW, START, 150)
+    assert task.alert("low").state == "unsure"
+    keep_sending(task, JUST_BELOW, START + 3 * HOUR, 30)
+    assert task.alert("low").state == "firing"
+    keep_sending(task, JUST_ABOVE, START + 4 * HOUR, 180)
+    assert task.alert("low").state == "firing"
+    keep_sending(task, JUST_ABOVE, START + 7 * HOUR + 30 * MINUTE, 30)
+    assert task.alert("low").state == "ok"
+
+
+def test_a_turn_of_last_n_is_n_pairs():
+    task = watching({"window": "last_100"}, windows=["last_100"])
+    keep_sending(task, JUST_BELOW, START, 60)
+    assert task.alert("low").state == "unsure"
+    task.read(*pairs(JUST_BELOW, at="12:00"))
+    assert task.alert("low").state == "firing"
+
+
+def test_a_firing_alert_outlasts_missing_data_and_a_restart():
+    task = watching()
+    task.read(*pairs(BAD, at="10:00"))
+    task.restart()
+    assert task.alert("low").firing
+    task.wait(START + 100 * DAY)
+    assert (task.alert("low").state, task.alert("low").value, task.alert("low").changed) == (
+        "firing",
+        None,
+        START,
+    )
+
+
+def test_in_a_backlog_changes_go_to_the_history_and_the_exported_state_stays():
+    task = watching()
+    task.read(*pairs(BAD, at="10:00"))
+    task.feed(bulk(np.arange(400), np.full(400, START + 2 * HOUR), np.arange(400) % 2, np.arange(400) % 2))
+    task.task.read([], START + 2 * HOUR + 5 * MINUTE)
+    assert task.history("low")[-1] == ("low", "default", "resolved")
+    assert task.alert("low").firing
+    task.task.look()
+    assert not task.alert("low").firing
+
+
+def test_a_backlog_gives_the_history_of_a_live_run_however_it_is_batched():
+    rng, size = np.random.default_rng(1), 12_000
+    times, actual = START + np.arange(size) * (10 * HOUR // size), rng.integers(0, 2, size)
+    broken = (times > START + 3 * HOUR) & (times < START + 6 * HOUR)
+    events = bulk(np.arange(size), times, actual ^ (rng.random(size) < np.where(broken, 0.5, 0.1)), actual)
+
+    live, whole, cut = watching(), watching(), watching()
+    for start in range(0, size, 20):
+        live.feed(events[start : start + 20])
+        live.task.look()
+    whole.feed(events)
+    for start in range(0, size, 1_700):
+        cut.feed(events[start : start + 1_700])
+        cut.restart()
+
+    assert whole.snapshot().history == cut.snapshot().history
+    assert live.history() == whole.history() == [("low", "default", "firing"), ("low", "default", "resolved")]
+    for a, b in zip(live.snapshot().history, whole.snapshot().history, strict=True):
+        assert abs(a.time - b.time) <= 5 * MINUTE
+
+
+def test_without_a_window_it_takes_the_shortest_with_a_hundred_such_pairs():
+    task = watching({"window": None})
+    task.read(*pairs(JUST_ABOVE, at="08:00"))
+    assert task.alert("low").window == "7d"
+    task.read(*pairs(JUST_ABOVE, at="10:00"))
+    assert task.alert("low").window == "24h"
+    task.read(*pairs(JUST_ABOVE, at="10:10"))
+    assert task.alert("low").window == "1h"
+
+
+def test_while_firing_it_moves_to_a_longer_window_only_after_firing_for_that_long():
+    task = watching({"window": None})
+    task.read(*pairs(np.multiply(GOOD, 10), at="08:00"))
+    task.read(*pairs(BAD, at="10:00"))
+    task.wait("15:00")
+    assert (task.alert("low").state, task.alert("low").window) == ("firing", "1h")
+    task.wait(START + 25 * HOUR)
+    assert (task.alert("low").state, task.alert("low").window) == ("firing", "24h")
+
+
+def test_a_model_that_has_stopped_predicting_starts_no_alert_with_its_slow_outcomes():
+    task = watching()
+    task.read(*(prediction(n, 0, at="08:00", model="old") for n in range(200)))
+    task.read(*pairs(GOOD, at="10:00", model="new"), *(outcome(n, n % 2, at="10:00") for n in range(200)))
+    assert task.alert("low", "old").state == "unsure"
+
+
+def test_for_holds_an_alert_back_until_it_has_lasted():
+    task = watching({"for": "10m"})
+    task.read(*pairs(BAD, at="10:00"))
+    task.wait("10:09")
+    assert task.alert("low").state == "pending"
+    task.wait("10:10")
+    assert task.alert("low").state == "firing"
+
+
+def test_a_model_that_is_not_listed_pages_nobody():
+    task = watching({"models": ["live"]})
+    task.read(*pairs(BAD, at="10:00", model="shadow"), *pairs(GOOD, at="10:00", model="live"))
+    assert [(a.model, a.state) for a in task.snapshot().alerts if a.name == "low"] == [("live", "ok")]
+
+
+def test_retiring_a_model_resolves_its_alerts():
+    task = watching()
+    task.read(*pairs(BAD, at="10:00", model="v2"))
+    task.restart(alerts=task.settings.alerts, retired=["v2"])
+    task.wait("10:01")
+    assert task.history("low") == [("low", "v2", "firing"), ("low", "v2", "resolved")]
+
+
+def test_one_broken_slice_value_fires_and_is_named_though_the_whole_is_fine():
+    task = watching({"slice": "language"}, slices=["language"])
+    task.read(
+        *pairs(np.multiply(GOOD, 10), at="10:00", language="en"), *pairs(BAD, at="10:00", language="fi")
+    )
+    assert task.figures()[0] > 0.8
+    assert task.alert("low").message == "MCC should be at least 0.5: 0.100 over 1h for language=fi."
+
+
+def test_one_broken_class_fires_and_is_named():
+    task = watching({"per_class": True})
+    task.read(*pairs([[500, 0, 0], [0, 500, 0], [40, 40, 5]], at="10:00"))
+    assert [test["class"] for test in task.alert("low").details["tests"]] == ["2"]
+    assert task.alert("low").firing
+
+
+def test_intervals_widen_with_the_number_of_tests():
+    borderline = pairs([[67, 33], [33, 67]], at="10:00", language="fi") + pairs(
+        [[33, 17], [17, 33]], at="10:00", language="fi"
+    )
+    alone, among_many = (watching({"slice": "language"}, slices=["language"]) for _ in range(2))
+    alone.read(*borderline)
+    among_many.read(
+        *borderline, *(p for n in range(90) for p in pairs([[20, 0], [0, 20]], at="10:00", language=n))
+    )
+    assert (alone.alert("low").state, among_many.alert("low").state) == ("firing", "unsure")
