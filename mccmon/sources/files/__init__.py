@@ -1,0 +1,1 @@
+"""CSV, Parquet and JSON Lines files, read once or followed."""

@@ -1,0 +1,88 @@
+"""Finds the separator and the header of a CSV file, below whatever title it has."""
+
+import csv
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median_low
+
+from mccmon.base.errors import BadInput
+
+_SEPARATORS = ",;\t|"
+_LINES = 60
+_USUAL_NAMES = {"id", "model", "prediction", "score", "label", "timestamp", "label_timestamp"}
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    separator: str
+    names: tuple[str, ...]
+    text: bytes
+    """As it stands in the file."""
+    end: int
+    """The byte at which the rows start."""
+    lines: int
+    """The lines before that byte."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    cells: list[str]
+    lines: slice
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def find_header(file: str, head: bytes, last: bool) -> Header | None:
+    """None until the file holds enough to tell. With `last`, no more than `head` is to be had."""
+    lines = head.splitlines(keepends=True)[:_LINES]
+    if lines and not last and not lines[-1].endswith((b"\n", b"\r")):
+        lines.pop()
+    text = [line.decode("utf-8-sig", "replace") for line in lines]
+    tables = {separator: _rows(text, separator) for separator in _SEPARATORS}
+    separator = max(tables, key=lambda separator: _regularity(tables[separator]))
+    rows = tables[separator]
+    if not rows or (_regularity(rows)[0] < 2 and not last and len(lines) < _LINES):
+        return None
+    index = _header_index(rows)
+    header, names = rows[index], rows[index].cells
+    if any("\N{REPLACEMENT CHARACTER}" in name for name in names):
+        raise BadInput(f"{file}:{header.lines.stop}: the header is not UTF-8 text. Save the file as UTF-8.")
+    # Some programs end every row but the header with a separator.
+    below = [row.cells for row in rows[index + 1 :]]
+    if below and all(cells[len(names) :] == [""] for cells in below):
+        names = [*names, ""]
+    end = sum(map(len, lines[: header.lines.stop]))
+    spelled = "".join(text[header.lines]).rstrip("\r\n").encode()
+    return Header(separator, tuple(names), spelled, end, header.lines.stop)
+
+
+def _rows(lines: list[str], separator: str) -> list[_Row]:
+    """The rows that are not blank, up to any cell that is too long for the `csv` module."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, start = [], 0
+    try:
+        for cells in reader:
+            rows.append(_Row(cells, slice(start, reader.line_num)))
+            start = reader.line_num
+    except csv.Error:
+        rows += [_Row(line.split(separator), slice(start, start + 1)) for line in lines[start : start + 1]]
+    return [row for row in rows if row.filled]
+
+
+def _regularity(rows: list[_Row]) -> tuple[int, int]:
+    """How many rows have the most common number of cells above one, and that number."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _header_index(rows: list[_Row]) -> int:
+    """A title fills fewer cells than the rows do. A header may leave one out, above row numbers."""
+    usual = median_low(row.filled for row in rows)
+    for index, row in enumerate(rows):
+        if len(_USUAL_NAMES.intersection(cell.strip().casefold() for cell in row.cells)) >= 2:
+            return index
+    enough = max(usual, 2) if _regularity(rows)[0] * 2 >= len(rows) else 1
+    full = (i for i, row in enumerate(rows) if row.filled + (not row.cells[0].strip()) >= enough)
+    return next(full, 0)

@@ -1,0 +1,60 @@
+"""Reads a Parquet file in batches of rows."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from mccmon.base.errors import BadInput
+from mccmon.sources.batch import Rows
+from mccmon.sources.files.bookmark import BLOCK, Bookmark
+
+_MOST_ROWS = 2**17
+_MOST_BYTES = 32 * 2**20
+
+
+class ParquetCursor:
+    """A Parquet file never grows, so its bookmark covers all of its bytes from the first row on."""
+
+    unfinished = False
+
+    def __init__(self, name: str, content: io.BufferedIOBase, bookmark: Bookmark) -> None:
+        self.bookmark = bookmark
+        self._name = name
+        self._content = content
+        self._tables = self._read_tables()
+        self.share_read = 0.0
+
+    def read(self, time: int) -> Rows | None:
+        try:
+            table = next(self._tables, None)
+        except (pa.ArrowException, OSError) as error:
+            raise BadInput(
+                f"{self._name}: this is not a whole Parquet file ({str(error).strip()}). "
+                "Let it be finished, or copy it again."
+            ) from None
+        if table is None:
+            return None
+        first = self.bookmark.lines + 1
+        self.bookmark = replace(self.bookmark, lines=self.bookmark.lines + len(table))
+        return Rows(table, self._name, first, time)
+
+    def _read_tables(self) -> Iterator[pa.RecordBatch]:
+        file = parquet.ParquetFile(self._content, buffer_size=2**20, pre_buffer=False)
+        self._content.seek(self.bookmark.offset)
+        while block := self._content.read(BLOCK):
+            self.bookmark = self.bookmark.after(block)
+        row = 0
+        for index in range(file.num_row_groups):
+            group = file.metadata.row_group(index)
+            if row + group.num_rows <= self.bookmark.lines:
+                row += group.num_rows
+                continue
+            size = min(_MOST_ROWS, 1 + _MOST_BYTES * group.num_rows // max(group.total_byte_size, 1))
+            for table in file.iter_batches(size, [index], use_threads=False):
+                row += len(table)
+                self.share_read = row / file.metadata.num_rows
+                if (new := row - self.bookmark.lines) > 0:
+                    yield table.slice(len(table) - new)

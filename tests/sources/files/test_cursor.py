@@ -1,0 +1,169 @@
+import gzip
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import csv, parquet
+
+from mccmon.base.errors import BadInput
+from mccmon.base.time import NO_TIME
+from mccmon.sources.files import text
+from mccmon.sources.files.cursor import files_of, read_file
+from tests.sources.files.contents import items
+
+CLEAN = "id,prediction,label\na,cat,dog\nb,dog,dog\n"
+ROWS = [("a", "cat", "dog"), ("b", "dog", "dog")]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data, name="events.csv", longest=2**20):
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return list(read_file(str(tmp_path / name), longest, NO_TIME))
+
+    return read
+
+
+def flaws(parts):
+    return [flaw for part in parts for flaw in part.malformed]
+
+
+def lines(parts):
+    return [int(part.place(index).rpartition(":")[2]) for part in parts for index in range(len(part))]
+
+
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "blank rows": "\n \n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "title": "Scores for June\n\n" + CLEAN,
+    "padded title": "Scores,,\nModel,v3,\n,,\n" + CLEAN,
+    "title with separators": "Scores, June, July\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "quotes": '"id","prediction","label"\n"a","cat","dog"\n"b","dog","dog"\n',
+    "joined files": CLEAN.replace("\nb", "\n\ufeffid,prediction,label\nb"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_csv_file_as_people_save_it_reads_like_a_clean_one(read, saved):
+    parts = read(SAVED[saved])
+    assert parts[0].table.schema.names == ["id", "prediction", "label"]
+    assert (items(parts), flaws(parts)) == (ROWS, [])
+
+
+def test_a_title_is_passed_over_whatever_the_columns_are_called(read):
+    assert items(read("Scores,,\nExported,today,\nkey,guess,truth\na,cat,dog\nb,dog,dog\n")) == ROWS
+
+
+def test_decimal_commas_do_not_hide_the_semicolons(read):
+    assert items(read("p;q\n0,5;1,5\n0,25;2,5\n")) == [("0,5", "1,5"), ("0,25", "2,5")]
+
+
+def test_a_separator_may_end_every_row_but_the_header(read):
+    assert items(read("id,label\na,1,\nb,0,\n")) == [("a", "1", ""), ("b", "0", "")]
+
+
+def test_a_quoted_cell_may_follow_a_space(read):
+    assert items(read('id, label\na, "x, y"\n')) == [("a", " x, y")]
+
+
+def test_cells_stay_text(read):
+    assert items(read("id,label\n007,NA\n9007199254740993,\n")) == [("007", "NA"), ("9007199254740993", "")]
+
+
+def test_rows_know_their_lines(read):
+    parts = read('Title\n\nid,note\na,"two\nlines"\n\nb,5" pipe\nc,x\n')
+    assert items(parts) == [("a", "two\nlines"), ("b", '5" pipe'), ("c", "x")]
+    assert lines(parts) == [4, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (b"x,1", "this row has 2"),
+        (b"x,1,2,3", "this row has 4"),
+        (b'x,"1,2', "quote is never closed"),
+        (b"x,caf\xe9,1", "not UTF-8"),
+        (b"x,1," + b"9" * 500, "longer than"),
+    ],
+)
+def test_a_bad_row_is_reported_and_costs_no_neighbour(read, row, cause):
+    parts = read(b"id,prediction,label\na,cat,dog\n" + row + b'\nb,"dog",dog\n', longest=100)
+    [(line, flaw)] = flaws(parts)
+    assert (items(parts), line) == (ROWS, 3)
+    assert cause in flaw
+
+
+@given(
+    st.lists(st.tuples(st.text('ab,"\n é', max_size=6), st.text('ab,"\n;', max_size=6)), min_size=1),
+    st.integers(1, 40),
+)
+def test_block_boundaries_change_no_row(tmp_path, monkeypatch, cells, block):
+    rows = [(str(number), *pair) for number, pair in enumerate(cells)]
+    table = pa.table(dict(zip(["id", "prediction", "label"], zip(*rows, strict=True), strict=True)))
+    csv.write_csv(table, tmp_path / "rows.csv")
+    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(text, "_HEAD", 120)
+    assert items(read_file(str(tmp_path / "rows.csv"), 60, NO_TIME)) == rows
+
+
+def test_json_lines_are_numbered_and_blank_ones_left_out(read):
+    parts = read('\ufeff{"a":1}\r\n\r\n  \n {"a":2}\n{"a":3}', "events.jsonl")
+    assert items(parts) == [b'{"a":1}', b'{"a":2}', b'{"a":3}']
+    assert lines(parts) == [1, 4, 5]
+
+
+def test_an_over_long_line_is_not_held_whole(read):
+    parts = read(b'{"a":1}\n' + b"x" * 3 * text.BLOCK + b'\n{"a":2}\n', "events.jsonl", longest=100)
+    assert items(parts) == [b'{"a":1}', b"x" * 101, b'{"a":2}']
+    assert lines(parts) == [1, 2, 3]
+    assert max(len(part.data) for part in parts) < 2 * text.BLOCK
+
+
+def test_the_format_is_known_without_a_suffix(read, tmp_path):
+    parquet.write_table(pa.table({"id": ["a"]}), tmp_path / "table")
+    assert items(read((tmp_path / "table").read_bytes(), "part-0")) == [("a",)]
+    assert items(read('{"a":1}\n', "events.log")) == [b'{"a":1}']
+    assert items(read(CLEAN, "export.txt")) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.csv", CLEAN.encode("utf-16"), "Save it as CSV in UTF-8"),
+        ("a.csv", "id,café\na,1\n".encode("latin-1"), "a.csv:1: the header is not UTF-8"),
+        ("a.xlsx", b"PK\x03\x04\x14\x00\x00\x00", "neither UTF-8 text nor Parquet"),
+        ("a.json", b'[\n  {\n    "id": 1\n  }\n]', "not JSON Lines"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut off"),
+        ("a.parquet", b"PAR1" + bytes(100), "not a whole Parquet file"),
+    ],
+)
+def test_a_file_that_cannot_be_read_names_the_cause(read, name, data, cause):
+    with pytest.raises(BadInput, match=cause):
+        read(data, name)
+
+
+def test_a_folder_stands_for_its_files_without_markers(tmp_path):
+    (tmp_path / "day=1").mkdir()
+    for name in ("day=1/part-0.parquet", "_SUCCESS", ".part-0.crc"):
+        (tmp_path / name).touch()
+    assert files_of(str(tmp_path)) == [str(tmp_path / "day=1/part-0.parquet")]
+
+
+def test_json_lines_do_not_load_pyarrow(tmp_path):
+    (tmp_path / "a.jsonl").write_text("{}\n")
+    script = (
+        "import sys, mccmon.sources.files.reader; from mccmon.sources.files.cursor import read_file;"
+        "assert list(read_file('a.jsonl', 100, 0)); assert 'pyarrow' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
