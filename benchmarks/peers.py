@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 CACHE = Path(__file__).parents[1] / ".cache"
-NANNYML = ("nannyml==0.13.1", "statsmodels==0.14.5")  # NannyML imports statsmodels without asking for it.
+# NannyML imports statsmodels without asking for it, and that fails beside pandas 3.
+NANNYML = ("nannyml==0.13.1", "statsmodels==0.14.5", "pandas==2.2.3")
 NO_TELEMETRY = {"NML_DISABLE_USAGE_LOGGING": "1", "DO_NOT_TRACK": "1"}
 
 

@@ -91,7 +91,7 @@ def sums(group: Ints, values: NDArray[Any], size: int) -> Floats:
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The sorted distinct keys, and each key's place among them."""
-    order = keys.argsort(kind="stable")
+    order = keys.argsort()
     ordered = keys[order]
     first = np.empty(len(keys), bool)
     first[:1] = True

@@ -39,7 +39,8 @@ class PseudoPair:
         """
         lightest = np.full(self.classes.size, np.inf)
         np.minimum.at(lightest, self.classes.matrix, self.weight)
-        return (self.weight - lightest[self.classes.matrix]) ** 2 / self.on_diagonal
+        excess: Floats = self.weight - lightest[self.classes.matrix]
+        return excess**2 / self.on_diagonal
 
     def variance(self, g: Influence, square: Floats) -> Floats:
         """Its part in each matrix's variance: the sum of share · square · influence² over all K×K cells."""

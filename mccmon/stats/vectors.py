@@ -45,10 +45,10 @@ def fault(cls: Any) -> str | None:
 
 
 def plain(cls: Any) -> Any:
-    """A numpy scalar as Python's own. Times stay as they are, since some would turn into integers."""
-    if isinstance(cls, np.generic | np.ndarray) and cls.dtype.kind not in "mM":
-        return None if cls is np.ma.masked else cls.item()
-    return cls
+    """An array library's scalar as Python's own. Times stay as they are: some would turn into integers."""
+    if getattr(cls, "ndim", None) != 0 or isinstance(cls, np.datetime64 | np.timedelta64):
+        return cls
+    return None if cls is np.ma.masked else cls.item()
 
 
 def read_classes(values: Any, name: str) -> Vector:
