@@ -58,9 +58,9 @@ class Point(Struct, array_like=True):
     start: str
     end: str
     pairs: int
-    mcc: float | None
-    lower: float | None
-    upper: float | None
+    mcc: float
+    lower: float
+    upper: float
 
 
 class AlertStatus(Struct):
@@ -141,6 +141,7 @@ class Task(Struct):
     progress: str | None
     """`live`, `backlog` or `blocked`; null in a replay."""
     windows: tuple[str, ...]
+    slices: tuple[str, ...]
     notices: list[str]
     """What someone should know before trusting the figures."""
     alerts: list[AlertStatus]

@@ -9,12 +9,15 @@ from urllib.parse import urlsplit
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from mccmon.base.errors import BadInput, Failure
 from mccmon.export.metrics import render_metrics
+from mccmon.export.page import chart_library, render_page, render_page_data
 from mccmon.export.status import render_status
 from mccmon.snapshot import Snapshot
 
@@ -120,6 +123,17 @@ def _application(latest: Latest) -> Starlette:
     def status(_: Request) -> Response:
         return _answer(document(), _JSON_TYPE)
 
+    def page(_: Request) -> Response:
+        return _answer(render_page().encode(), "text/html")
+
+    def page_data(request: Request) -> Response:
+        snapshot, asked = latest(), request.query_params
+        body = render_page_data(snapshot, asked.get("task"), asked.get("model")) if snapshot else None
+        return _answer(body, _JSON_TYPE)
+
+    def charts(_: Request) -> Response:
+        return FileResponse(chart_library(), headers={"Cache-Control": "max-age=31536000, immutable"})
+
     # The probes run on the event loop, so that they never queue behind a rendering.
     async def healthy(_: Request) -> Response:
         if (snapshot := latest()) is None or snapshot.healthy:
@@ -131,10 +145,14 @@ def _application(latest: Latest) -> Starlette:
             return PlainTextResponse("Ready.\n")
         return PlainTextResponse("Not caught up yet.\n", 503)
 
+    compressed = [Middleware(GZipMiddleware, compresslevel=1)]
     return Starlette(
         routes=[
             Route("/metrics", metrics),
-            Route("/api/v1/status", status),
+            Route("/api/v1/status", status, middleware=compressed),
+            Route("/", page),
+            Route("/api/v1/page", page_data, middleware=compressed),
+            Route("/static/plotly.min.js", charts),
             Route("/-/healthy", healthy),
             Route("/-/ready", ready),
         ]

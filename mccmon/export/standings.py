@@ -16,7 +16,7 @@ from mccmon.snapshot import TaskSnapshot
 from mccmon.windows.cells import Cells
 
 WORST_FIRST = (State.FIRING, State.PENDING, State.UNSURE, State.OK, State.LEARNING, State.NO_DATA)
-_TROUBLE = WORST_FIRST[:3]
+TROUBLE = WORST_FIRST[:3]
 _SHARP_ENOUGH = 0.2
 """The widest interval of a window that can stand for its model."""
 
@@ -52,7 +52,7 @@ def standings(task: TaskSnapshot, alerts: dict[str, list[AlertStatus]]) -> list[
             if judged(model, window) is None:
                 figures.note = _why_no_mcc(task, code, figures, own[ALL])
         model.window = _telling_window(view, model)
-        troubles = [alert.state for alert in model.alerts if alert.state in _TROUBLE]
+        troubles = [alert.state for alert in model.alerts if alert.state in TROUBLE]
         model.state = (troubles or [State.OK if judged(model, model.window) else State.NO_DATA])[0]
         models.append(model)
     return sorted(models, key=rank)
@@ -124,7 +124,7 @@ def _defined(value: float) -> float | None:
 def _telling_window(view: View, model: Model) -> str:
     """That of an alert in trouble, else the shortest with a sharp figure, else the longest with any."""
     for alert in model.alerts:
-        if alert.state in _TROUBLE and alert.window in model.windows:
+        if alert.state in TROUBLE and alert.window in model.windows:
             return alert.window
     mccs = {name: mcc for name in view.lengths if (mcc := judged(model, name))}
     sharp = [name for name, mcc in mccs.items() if mcc.upper - mcc.lower <= _SHARP_ENOUGH]

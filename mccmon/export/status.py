@@ -55,6 +55,7 @@ def _task(task: TaskSnapshot) -> document.Task:
         clock=_time(task.view.now),
         progress=operation.progress if operation else None,
         windows=task.view.settings.window_names,
+        slices=task.view.settings.slices,
         notices=list(_notices(task)),
         alerts=alerts[TASK_WIDE],
         models=standings(task, alerts),
