@@ -53,6 +53,7 @@ class Feed:
             Decoder(source, settings.tasks[task], settings.schema_registry) for source in self._sources
         ]
         self._readers = readers(settings, task, positions)
+        self._silence_is_a_label = settings.tasks[task].outcomes.default is not None
         self._held: dict[str, Batch] = {}
         self._health: dict[int, Health] = {}
         self._incidents: Counter[tuple[int, str]] = Counter()
@@ -77,6 +78,9 @@ class Feed:
         gaps = [gap for batch in batches.values() for gap in batch.gaps]
         self._incidents.update(incident for batch in batches.values() for incident in batch.incidents)
         self._incidents.update((gap.source, "data_gap") for gap in gaps)
+        if self._silence_is_a_label and any(health.problem for health in self._health.values()):
+            # The missing source may be the one with the outcomes, so nothing may settle without it.
+            return Delivery(decoded, Progress.BLOCKED, None, gaps)
         progress = max((batch.progress for batch in batches.values()), key=[*Progress].index)
         clocks = [batch.clock for batch in batches.values() if batch.clock is not None]
         return Delivery(decoded, progress, min(clocks) if len(clocks) == len(batches) else None, gaps)
