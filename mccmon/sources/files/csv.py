@@ -16,9 +16,10 @@ from mccmon.sources.batch import Rows, Stream
 from mccmon.sources.files.header import Header
 
 _NEWLINE, _RETURN, _QUOTE, _SPACE = b'\n\r" '
-_BLANK, _OPEN_QUOTE, _TOO_LONG, _NOT_TEXT = 0, -1, -2, -3
+_BLANK, _OPEN_QUOTE, _TOO_LONG, _NOT_TEXT, _CUT_OFF = 0, -1, -2, -3, -4
 """In place of a row's number of cells."""
 _FLAWS = {
+    _CUT_OFF: "the file ends in the middle of this row, so it is cut off. Let it be finished",
     _OPEN_QUOTE: 'a quote is never closed. Close it, and write a quote inside a cell as ""',
     _TOO_LONG: "the row is longer than `limits.message_size`. Shorten it, or raise the limit",
     _NOT_TEXT: "the row is not UTF-8 text. Save the file as UTF-8",
@@ -53,6 +54,8 @@ class Csv:
         starts, lines, cells = starts[: count + 1], lines[: count + 1], cells[:count]
         _blank_repeats(data, np.frombuffer(self._header.text, np.uint8), starts, cells)
         cells[np.diff(starts) > self._longest] = _TOO_LONG
+        if count and 0 < cells[-1] < len(self._schema) and lines[-1] == lines[-2]:
+            cells[-1] = _CUT_OFF
         if not block.isascii():
             cells[_not_text(block, starts)] = _NOT_TEXT
 

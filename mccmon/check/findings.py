@@ -1,0 +1,256 @@
+"""What the samples of one task show, each source alone and all together."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from mccmon.base.arrays import Bools
+from mccmon.base.time import DAY, SECOND, iso, spell_duration
+from mccmon.check.sample import Sample
+from mccmon.check.suggest import leaves_of, suggest_paths, suggest_preset
+from mccmon.decode.events import ABSENT, NO_ID, Coded, Events
+from mccmon.join.admission import models_of
+from mccmon.join.join import bytes_per_entry
+from mccmon.settings.source import RegistrySettings
+from mccmon.settings.task import TaskSettings
+
+_MOST_NAMES = 12
+_FEW_JOIN = 0.5
+_MANY_REUSED = 0.01
+_FOR_EVER = 3_650 * DAY
+
+
+class Level(Enum):
+    FACT = auto()
+    WARNING = auto()
+    PROBLEM = auto()
+    """The task cannot give a right MCC like this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    text: str
+    level: Level = Level.FACT
+
+
+def about_source(sample: Sample, task: TaskSettings, registry: RegistrySettings | None) -> Iterator[Finding]:
+    if sample.error:
+        yield Finding("cannot be read", str(sample.error), Level.PROBLEM)
+    elif not sample.messages:
+        yield Finding("empty", "There are no messages yet, so the mapping is untested.", Level.WARNING)
+    else:
+        yield _counts(sample)
+    for each in sample.rejections.values():
+        text = f"{each.count:,} ({each.reason}), such as {each.place}: {each.detail}."
+        yield Finding("rejected", text, Level.WARNING)
+    for fault, count in sample.faults.items():
+        yield Finding("used despite", f"{count:,} with {fault}", Level.WARNING)
+    if sample.head is None:
+        return
+    if not sample.events and not sample.source.preset:
+        preset = suggest_preset(sample.head, sample.source, task, registry)
+        if preset:
+            yield Finding("preset", f"These can be read with `preset: {preset}`.", Level.WARNING)
+            return
+    yield from _missing_fields(sample, task)
+
+
+def _counts(sample: Sample) -> Finding:
+    counts = {
+        "predictions": sum(int(np.count_nonzero(e.predicted.codes != ABSENT)) for e in sample.events),
+        "outcomes": sum(int(np.count_nonzero(e.actual.codes != ABSENT)) for e in sample.events),
+        "ignored": sample.ignored,
+        "rejected": sum(each.count for each in sample.rejections.values()),
+    }
+    which = "all" if sample.complete else "the first" if sample.source.file else "the newest"
+    parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    level = Level.FACT if sample.events else Level.PROBLEM if sample.rejections else Level.WARNING
+    return Finding("sampled", f"{which} {sample.messages:,} messages: {parts}", level)
+
+
+def _sought(sample: Sample, slices: set[str]) -> tuple[set[str], set[str]]:
+    """The fields that this source must have, and those that would be of use."""
+    source, found = sample.source, sample.found
+    scored = "score" in found and source.score_threshold is not None
+    predicts, labels = scored or bool(found & {"prediction", "probabilities"}), "label" in found
+    needed = set() if source.preset else set(source.fields.model_fields_set)
+    useful = {"id", "label"} if "label_timestamp" in found else {"id", "label", "timestamp"}
+    if not (predicts and labels):
+        needed.add("id")
+    if predicts:
+        return needed | slices, useful | {"model", "score"}
+    if labels:
+        return needed, useful | {"prediction"}
+    return needed | {"prediction", "label"}, useful | {"model", "score"} | slices
+
+
+def _missing_fields(sample: Sample, task: TaskSettings) -> Iterator[Finding]:
+    fields, found = sample.source.fields, sample.found
+    slices = {f"slices.{name}": fields.slices.get(name, name) for name in task.slices}
+    paths = {"id": ", ".join(fields.id or ())} | fields.model_dump(exclude={"id", "slices"}) | slices
+    needed, useful = _sought(sample, {*slices})
+    missing = {name: path for name, path in paths.items() if path and name in (needed | useful) - found}
+    taken = {path.strip().casefold() for name, path in paths.items() if name in found}
+    leaves = leaves_of(sample.previews)
+    guesses = suggest_paths(missing, leaves, taken)
+    if guesses.keys() & {"prediction", "label"}:  # One side is enough for a source.
+        needed -= {"prediction", "label"} - fields.model_fields_set - guesses.keys()
+    for name, path in missing.items():
+        text = f"Nothing is at `{path}`."
+        if guess := guesses.get(name):
+            values = [*dict.fromkeys(map(str, leaves[guess]))][:3]
+            text += f" Try `fields.{name}: {guess}`, which holds {_listed(values)}."
+        elif name in needed:
+            text += f" The messages have {_listed([*leaves], 30) or 'no fields'}."
+        if guess or name in needed:
+            yield Finding(name, text, Level.WARNING if name in needed else Level.FACT)
+
+
+def _listed(values: Sequence[object], most: int = _MOST_NAMES) -> str:
+    shown = ", ".join(str(value)[:80] for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def about_task(samples: Sequence[Sample], task: TaskSettings) -> Iterator[Finding]:
+    if not (batches := [events for sample in samples for events in sample.events]):
+        return
+    events = Events.concat(batches)
+    predicts, labels = events.predicted.codes >= 0, events.actual.codes >= 0
+    texts = {key: text for sample in samples for key, text in sample.id_texts.items()}
+    if models := _tally(models_of(events), predicts):
+        yield Finding("models", _spelled(models))
+    yield from _classes(_tally(events.predicted, predicts), _tally(events.actual, labels), task)
+    for name, column in zip(task.slices, events.slices, strict=True):
+        if values := _tally(column, predicts):
+            yield Finding(f"slice {name}", _spelled(values))
+        if len(values) > task.limits.slice_values:
+            text = f"Past {task.limits.slice_values:,} values the rest are __other__. Choose a coarser one."
+            yield Finding(f"slice {name}", text, Level.WARNING)
+    if predicts.any() and labels.any():
+        yield _joining(events, predicts, labels, texts, all(sample.complete for sample in samples))
+    if (keyed := predicts & (events.id != NO_ID)).any():
+        yield _reuse(events[keyed], texts)
+        yield _reach(samples, task)
+
+
+def _tally(column: Coded, rows: Bools) -> Counter[str]:
+    counts = np.bincount(column.codes[rows & (column.codes >= 0)], minlength=len(column.names))
+    tally: Counter[str] = Counter()
+    for name, count in zip(column.names, counts.tolist(), strict=True):
+        tally[name] += count
+    return +tally
+
+
+def _spelled(tally: Counter[str]) -> str:
+    return _listed([f"{name} ({count:,})" for name, count in tally.most_common()])
+
+
+def _classes(predicted: Counter[str], actual: Counter[str], task: TaskSettings) -> Iterator[Finding]:
+    for subject, kind, tally in (
+        ("predicted classes", "predictions", predicted),
+        ("actual classes", "outcomes", actual),
+    ):
+        if tally:
+            yield Finding(subject, _spelled(tally))
+        elif kind == "predictions" or task.outcomes.default is None:
+            yield Finding(
+                subject, f"None: the samples hold no {kind}, so there is no MCC yet.", Level.WARNING
+            )
+    only_predicted, only_actual = (
+        [*a.keys() - b.keys()] for a, b in ((predicted, actual), (actual, predicted))
+    )
+    if only_predicted and only_actual and task.outcomes.default is None:
+        text = (
+            f"Only predictions say {_listed(sorted(only_predicted))}, and only outcomes say "
+            f"{_listed(sorted(only_actual))}. If they mean the same, make them aliases in `classes`."
+        )
+        apart = min(len(predicted), len(actual)) > 1 and not predicted.keys() & actual.keys()
+        yield Finding("classes differ", text, Level.PROBLEM if apart else Level.WARNING)
+
+
+def _joining(
+    events: Events, predicts: Bools, labels: Bools, texts: dict[int, object], complete: bool
+) -> Finding:
+    keyed = events.id != NO_ID
+    predicted, labelled = np.unique(events.id[predicts & keyed]), np.unique(events.id[labels & keyed])
+    if not len(labelled) or not len(predicted):
+        return Finding("ids that join", "Pairs come ready, without ids. One that is sent twice counts twice.")
+    both = len(np.intersect1d(predicted, labelled, assume_unique=True))
+    text = (
+        f"{both / len(labelled):.1%} of {len(labelled):,} outcome ids have a prediction, and "
+        f"{both / len(predicted):.1%} of {len(predicted):,} predicted ids an outcome."
+    )
+    if both >= _FEW_JOIN * min(len(labelled), len(predicted)):
+        return Finding("ids that join", text)
+    alone = [np.setdiff1d(a, b)[:3].tolist() for a, b in ((predicted, labelled), (labelled, predicted))]
+    if all(key in texts for keys in alone for key in keys):
+        one, other = (_listed([repr(texts[key]) for key in keys]) for keys in alone)
+        text += f" Unmatched predictions have ids like {one}, and outcomes like {other}."
+    if complete:
+        return Finding(
+            "ids that join", f"{text} Check `fields.id`.", Level.WARNING if both else Level.PROBLEM
+        )
+    times = events.time[predicts]
+    text += (
+        f" The sampled predictions span only {iso(times.min())} to {iso(times.max())}, so their partners "
+        "may lie outside the samples. Raise --messages, or check `fields.id`."
+    )
+    return Finding("ids that join", text, Level.WARNING)
+
+
+def _reuse(predictions: Events, texts: dict[int, object]) -> Finding:
+    """A prediction that is only sent again has the same class and score, and nearly the same time."""
+    model = models_of(predictions).codes
+    order = np.lexsort((predictions.time, model, predictions.id))
+    ordered, model = predictions[order], model[order]
+    again = (ordered.id[1:] == ordered.id[:-1]) & (model[1:] == model[:-1])
+    differs = (np.diff(ordered.predicted.codes) != 0) | (np.abs(np.diff(ordered.score)) > 0)
+    reused = np.unique(ordered.id[1:][again & (differs | (np.diff(ordered.time) > 60 * SECOND))])
+    total = len(np.unique(ordered.id))
+    if not len(reused):
+        return Finding("reused ids", f"none among {total:,}")
+    examples = _listed([repr(texts[key]) for key in reused[:3].tolist() if key in texts])
+    text = (
+        f"{len(reused):,} of {total:,} ids{examples and f', such as {examples},'} have several "
+        "different predictions by one model. Only the earliest counts. An id must name one decision: "
+        "add a field to `fields.id`, or name the model in `fields.model`."
+    )
+    return Finding("reused ids", text, Level.WARNING if len(reused) >= _MANY_REUSED * total else Level.FACT)
+
+
+def _reach(samples: Sequence[Sample], task: TaskSettings) -> Finding:
+    rate = sum(map(_entries_per_second, samples))
+    if not rate:
+        return Finding("memory", "The samples span too little time to tell the rate.")
+    capacity = task.join.max_memory // bytes_per_entry(task)
+    reach = capacity / rate * SECOND
+    pace = f"{rate:,.0f} a second" if rate >= 10 else f"{rate * 86_400:,.0f} a day"
+    text = (
+        f"{task.join.max_memory.human_readable()} holds {capacity:,} predictions. At {pace}, "
+        f"that reaches back {'over 10 years' if reach > _FOR_EVER else spell_duration(reach)}."
+    )
+    if reach >= task.join.horizon:
+        return Finding("memory", text)
+    text += (
+        f" That is less than `join.horizon` ({spell_duration(task.join.horizon)}), so ids will be sampled "
+        "and intervals wider. Raise `join.max_memory`, or lower the horizon to the longest label delay."
+    )
+    return Finding("memory", text, Level.WARNING)
+
+
+def _entries_per_second(sample: Sample) -> float:
+    """The join keeps one entry for each id and model."""
+    if not sample.events:
+        return 0
+    events = Events.concat(sample.events)
+    events = events[(events.predicted.codes >= 0) & (events.id != NO_ID) & (events.time > 0)]
+    if len(events) < 2:
+        return 0
+    # The middle half, so that a stray old time does not stretch the span.
+    early, late = np.quantile(events.time, [0.25, 0.75])
+    entries = len(np.unique(events.id + models_of(events).codes.astype(np.uint64)))
+    return float(entries / 2 / (late - early) * SECOND) if late - early >= SECOND / 2 else 0

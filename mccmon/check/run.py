@@ -1,0 +1,40 @@
+"""Checks each source of each task."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from mccmon.base.errors import BadInput
+from mccmon.check.findings import Level, about_source, about_task
+from mccmon.check.sample import take_sample
+from mccmon.check.show import plain, print_examples, print_findings
+from mccmon.settings.root import Settings
+
+
+def check(settings: Settings, tasks: Iterable[str], limit: int, timeout: float, console: Console) -> int:
+    """Print what the samples show. Gives the exit code, which warnings leave at 0."""
+    console.print("The settings are valid.")
+    levels: Counter[Level] = Counter()
+    exit_codes = []
+    for name in tasks:
+        task, samples = settings.tasks[name], []
+        for source in task.sources:
+            _heading(console, f"Task {name}, source {source.label}")
+            samples.append(sample := take_sample(source, task, settings, limit, timeout))
+            print_examples(console, sample.examples, task)
+            findings = [*about_source(sample, task, settings.schema_registry)]
+            print_findings(console, findings)
+            levels.update(finding.level for finding in findings)
+            exit_codes += [sample.error.exit_code] if sample.error else []
+        if findings := [*about_task(samples, task)]:
+            _heading(console, f"Task {name}")
+            print_findings(console, findings)
+            levels.update(finding.level for finding in findings)
+    _heading(console, f"Problems: {levels[Level.PROBLEM]}. Warnings: {levels[Level.WARNING]}.")
+    return max(exit_codes, default=BadInput.exit_code if levels[Level.PROBLEM] else 0)
+
+
+def _heading(console: Console, words: str) -> None:
+    console.line()
+    console.print(plain(words, "bold"), soft_wrap=True)

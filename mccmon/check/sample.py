@@ -1,0 +1,195 @@
+"""A few thousand messages of one source, and what decoding makes of them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+
+from mccmon.base.errors import BadInput, Failure, Unavailable
+from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.decode.decoder import Decoder
+from mccmon.decode.events import Events, Rejection
+from mccmon.decode.flaws import Verdicts
+from mccmon.decode.hashing import hash_ids
+from mccmon.decode.mapping import FieldFinder, Found
+from mccmon.decode.preview import Preview, preview
+from mccmon.settings.root import Settings
+from mccmon.settings.source import SourceSettings
+from mccmon.settings.task import TaskSettings
+from mccmon.sources.batch import Messages, Rows, Spans
+from mccmon.sources.files.cursor import files_of, read_file
+from mccmon.sources.files.watch import stamps
+
+_PREVIEWS = 100
+_EXAMPLES = 2
+_MOST_BYTES = 128 * 2**20
+
+Part = Messages | Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    place: str
+    raw: Preview
+    id: list[object]
+    """The values that make up its id."""
+    events: Events
+    rejection: Rejection | None
+
+
+@dataclass
+class Sample:
+    source: SourceSettings
+    complete: bool = True
+    """Whether it is all that the source holds."""
+    messages: int = 0
+    ignored: int = 0
+    events: list[Events] = field(default_factory=list)
+    rejections: dict[str, Rejection] = field(default_factory=dict)
+    faults: Counter[str] = field(default_factory=Counter)
+    found: set[str] = field(default_factory=set)
+    """The fields that some message has, named as under `fields`: `id`, `label`, `slices.country`..."""
+    id_texts: dict[int, object] = field(default_factory=dict)
+    """By hash, where an id is one field."""
+    examples: list[Example] = field(default_factory=list)
+    head: Part | None = None
+    """The first few messages."""
+    previews: list[Preview] = field(default_factory=list)
+    error: Failure | None = None
+
+
+def take_sample(
+    source: SourceSettings, task: TaskSettings, settings: Settings, limit: int, timeout: float
+) -> Sample:
+    sampler = _Sampler(source, task, settings)
+    sample = sampler.sample
+    try:
+        with closing(sampler):
+            if source.file:
+                parts = _newest_files(source.file, task, sample, limit)
+            else:
+                from mccmon.sources.kafka.sample import sample as newest_records
+
+                parts = iter(newest_records(settings.kafka, source, limit, timeout))
+            for part in parts:
+                sampler.add(part)
+    except Unavailable as error:
+        sample.error = Failure(str(error))
+    except Failure as error:
+        sample.error = error
+    sample.complete &= sample.messages < limit and not sample.error
+    return sample
+
+
+def _newest_files(pattern: str, task: TaskSettings, sample: Sample, limit: int) -> Iterator[Part]:
+    """Each from its start. A file that cannot be read is reported, and the others are sampled still."""
+    files = files_of(pattern)
+    modified = {path: stamp.modified for path, stamp in stamps(files).items()}
+    size = 0
+    for file in sorted(files, key=lambda path: modified.get(path, 0), reverse=True):
+        try:
+            for part in read_file(file, task.limits.message_size, NO_TIME):
+                yield cut(part, 0, limit - sample.messages)
+                size += part.table.nbytes if isinstance(part, Rows) else len(part.data)
+                if sample.messages >= limit or size >= _MOST_BYTES:
+                    sample.complete = False
+                    return
+        except BadInput as error:
+            sample.error = sample.error or error
+
+
+def cut(part: Part, start: int, stop: int) -> Part:
+    if start == 0 and stop >= len(part):
+        return part
+    if isinstance(part, Rows):
+        table = part.table.slice(start, stop - start)
+        return (
+            replace(part, table=table)
+            if start == 0
+            else Rows(table, part.file, part.first + start, part.time)
+        )
+    rows = slice(start, stop)
+    value, key, headers = (Spans(s.start[rows], s.length[rows]) for s in (part.value, part.key, part.headers))
+    arrival = None if part.arrival is None else part.arrival[rows]
+    columns = part.time[rows], arrival, part.offset[rows], part.stream[rows]
+    return Messages(part.data, value, key, headers, *columns, part.streams)
+
+
+class _Sampler:
+    def __init__(self, source: SourceSettings, task: TaskSettings, settings: Settings) -> None:
+        self.sample = Sample(source)
+        self._task = task
+        self._registry = settings.schema_registry
+        self._decoder = Decoder(source, task, self._registry)
+        self._finder = FieldFinder(source, task, self._registry)
+
+    def close(self) -> None:
+        self._decoder.close()
+        self._finder.close()
+
+    def add(self, part: Part) -> None:
+        sample = self.sample
+        if sample.head is None and len(part):
+            sample.head = cut(part, 0, _PREVIEWS)
+            sample.previews = preview(sample.head, sample.source, self._task, self._registry)
+        self._note_fields(self._find(part))
+        try:
+            decoded = self._decoder.decode(part, wall_clock())
+        except BadInput as error:
+            sample.error, sample.messages = sample.error or error, sample.messages + len(part)
+            return
+        sample.messages += decoded.messages
+        sample.ignored += decoded.ignored
+        sample.faults.update(decoded.faults)
+        if len(decoded.events):
+            sample.events.append(decoded.events)
+            self._add_usable_examples(part)
+        for rejection in decoded.rejections:
+            if earlier := sample.rejections.get(rejection.reason):
+                rejection = replace(earlier, count=earlier.count + rejection.count)
+            else:
+                rows = (row for row in range(len(part)) if part.place(row) == rejection.place)
+                sample.examples += (self._example(part, row) for row in islice(rows, 1))
+            sample.rejections[rejection.reason] = rejection
+        if not sample.examples and len(part):
+            sample.examples.append(self._example(part, 0))
+
+    def _find(self, part: Part) -> Found:
+        return self._finder.find(part, Verdicts(len(part), part.place))
+
+    def _note_fields(self, found: Found) -> None:
+        slices = {
+            f"slices.{name}": values for name, values in zip(self._task.slices, found.slices, strict=True)
+        }
+        self.sample.found |= {name for name, values in (found.fields | slices).items() if not values.absent}
+        if found.ids and not any(values.absent for values in found.ids):
+            self.sample.found.add("id")
+        if len(found.ids) == 1:
+            self.sample.id_texts.update(
+                zip(hash_ids(found.ids[0])[0].tolist(), found.ids[0].tolist(), strict=True)
+            )
+
+    def _add_usable_examples(self, part: Part) -> None:
+        """From both ends and the middle, and if possible a prediction and an outcome."""
+        usable = [example for example in self.sample.examples if len(example.events)]
+        if len(usable) >= _EXAMPLES:
+            return
+        rows = np.unique(np.r_[: min(len(part), 10), np.linspace(0, len(part) - 1, 20).astype(int)])
+        examples = [each for each in (self._example(part, row) for row in rows.tolist()) if len(each.events)]
+        kinds = {
+            (e.events.predicted.codes[0] >= 0, e.events.actual.codes[0] >= 0): e for e in reversed(examples)
+        }
+        chosen = {example.place: example for example in (*reversed(kinds.values()), *examples)}
+        self.sample.examples += islice(chosen.values(), _EXAMPLES - len(usable))
+
+    def _example(self, part: Part, row: int) -> Example:
+        one = cut(part, row, row + 1)
+        if isinstance(one, Rows):
+            one = replace(one, malformed=())
+        decoded = self._decoder.decode(one, wall_clock())
+        (raw,) = preview(one, self.sample.source, self._task, self._registry)
+        ids = [value for values in self._find(one).ids for value in values.tolist()[:1] if value is not None]
+        return Example(part.place(row), raw, ids, decoded.events, next(iter(decoded.rejections), None))

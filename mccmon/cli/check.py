@@ -1,0 +1,53 @@
+"""`mccmon check`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from mccmon.base.errors import BadInput
+from mccmon.cli import options
+
+
+def check(
+    config: options.Config = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="Check only this task.")] = None,
+    bootstrap_servers: options.BootstrapServers = None,
+    topics: options.Topics = None,
+    files: options.Files = None,
+    alert_below: options.AlertBelow = None,
+    slices: options.Slices = None,
+    windows: options.Windows = None,
+    messages: Annotated[
+        int, Option(min=1, max=10_000_000, metavar="N", help="How many to sample from each source.")
+    ] = 20_000,
+    timeout: Annotated[
+        float, Option(min=0.1, max=3_600, metavar="SECONDS", help="How long to wait for each topic.")
+    ] = 10,
+) -> None:
+    """Validate the settings, sample each source, and show how it is understood."""
+    from mccmon.settings.load import Flags, load_settings
+
+    flags = Flags(
+        bootstrap_servers=bootstrap_servers,
+        topics=topics or (),
+        files=files or (),
+        slices=slices or (),
+        windows=windows or (),
+        alert_below=alert_below,
+    )
+    settings = load_settings(config, flags)
+    if task is not None and task not in settings.tasks:
+        raise BadInput(f"--task: choose one of {', '.join(settings.tasks)}.")
+    names = [task] if task else [*settings.tasks]
+    for name in names:
+        if not settings.tasks[name].sources:
+            raise BadInput(
+                f"Task {name} has nothing to read. Give --topic or --file, or `sources` in --config."
+            )
+
+    from rich.console import Console
+
+    from mccmon.check import run
+
+    raise typer.Exit(run.check(settings, names, messages, timeout, Console(highlight=False)))

@@ -1,0 +1,108 @@
+"""Decides which files a replay reads, and by the mapping of which source."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from mccmon.base.errors import BadInput
+from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.decode.decoder import Decoder
+from mccmon.decode.events import ABSENT, NO_ID
+from mccmon.replay.order import UNTIMED
+from mccmon.settings.source import RegistrySettings, SourceSettings
+from mccmon.settings.task import TaskSettings
+from mccmon.sources.files.cursor import files_of, matching, read_file
+from mccmon.sources.files.ledger import possible_stems
+
+_PLACE = {"topic", "topic_pattern", "file", "name"}
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What flags lay over every source."""
+
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def apply(self, source: SourceSettings) -> SourceSettings:
+        if not self.fields and not self.settings:
+            return source
+        given = source.model_dump(exclude_unset=True, by_alias=True)
+        try:
+            fields = {**given.get("fields", {}), **self.fields}
+            return SourceSettings.model_validate({**given, **self.settings, "fields": fields})
+        except ValidationError as error:
+            details = error.errors()[0]
+            name = next((part for part in details["loc"] if part != "fields"), "preset")
+            cause = details["msg"].removeprefix("Value error, ").removeprefix(f"{name}: ")
+            raise BadInput(f"{flag(str(name))}: {cause}.") from None
+
+
+def flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
+def choose_inputs(
+    patterns: Sequence[str], task: TaskSettings, overrides: Overrides, registry: RegistrySettings | None
+) -> list[tuple[str, SourceSettings]]:
+    """Each file with a source that reads it. Without `patterns`, the files of the task's own sources."""
+    sources = [overrides.apply(source) for source in task.sources]
+    if not patterns:
+        if not any(source.file for source in sources):
+            raise BadInput("There is nothing to replay. Name a file, or give the task a `file` source.")
+        return [(file, source) for source in sources if source.file for file in files_of(source.file)]
+    owned = [{Path(path).resolve() for path in matching(s.file)} if s.file else set() for s in sources]
+    files = {Path(file).resolve(): (file, pattern) for pattern in patterns for file in files_of(pattern)}
+    inputs = []
+    for path, (file, pattern) in files.items():
+        if sources:
+            chosen = [source for source, paths in zip(sources, owned, strict=True) if path in paths]
+            chosen = chosen or [source for source in sources if _is_named_for(file, source)]
+            chosen = chosen or [_best_reader(file, sources, task, registry)]
+        else:
+            chosen = [overrides.apply(SourceSettings(file=pattern))]
+        inputs += [(file, source) for source in {_mapping(source): source for source in chosen}.values()]
+    return inputs
+
+
+def _mapping(source: SourceSettings) -> str:
+    return source.model_dump_json(exclude=_PLACE)
+
+
+def _is_named_for(file: str, source: SourceSettings) -> bool:
+    if source.file and Path(source.file).name.strip("*") and fnmatch(Path(file).name, Path(source.file).name):
+        return not Path(source.file).name.startswith("*")
+    return bool({source.name, source.topic} & possible_stems(file))
+
+
+def _best_reader(
+    file: str, sources: Sequence[SourceSettings], task: TaskSettings, registry: RegistrySettings | None
+) -> SourceSettings:
+    """The source whose mapping finds the most in the file's first rows, if there is no doubt of it."""
+    distinct = list({_mapping(source): source for source in reversed(sources)}.values())
+    if len(distinct) == 1:
+        return distinct[0]
+    first = next(read_file(file, task.limits.message_size, NO_TIME), None)
+    readings: dict[int, dict[bytes, SourceSettings]] = {}
+    for source in distinct:
+        with suppress(BadInput), closing(Decoder(source, task, registry)) as decoder:
+            if first is not None and len(events := decoder.decode(first, wall_clock()).events):
+                classes = events.predicted.codes, events.actual.codes
+                found = [*(codes != ABSENT for codes in classes), events.model.codes != ABSENT]
+                found += [events.id != NO_ID, events.arrival != UNTIMED]
+                result = b"".join(column.tobytes() for column in (*classes, events.id, events.arrival))
+                readings.setdefault(int(np.count_nonzero(found)), {})[result] = source
+    best = readings[max(readings)] if readings else {}
+    if len(best) == 1 or first is None:
+        return next(iter(best.values()), distinct[0])
+    raise BadInput(
+        f"{file}: {'several' if best else 'none'} of the task's sources can read it "
+        f"({', '.join(source.label for source in sources)}). Start the file's name with the topic or `name` "
+        "of the right one, or see with `mccmon check --file` what it holds."
+    )

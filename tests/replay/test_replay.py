@@ -1,0 +1,294 @@
+import csv
+import json
+import random
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from mccmon.cli.replay import replay
+from mccmon.replay import order
+from mccmon.sources.files import text
+from tests.parts.daemon import Metrics
+from tests.replay.commands import invoke
+
+FORMATS = ["jsonl", "csv", "parquet"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    return invoke(replay, "--format", "json", *arguments)
+
+
+def save(name, rows):
+    """A column of mixed types is text in Parquet, spelled as in JSON."""
+    names = list({name: None for row in rows for name in row})
+    if name.endswith(".jsonl"):
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    elif name.endswith(".csv"):
+        with Path(name).open("w", newline="") as file:
+            writer = csv.DictWriter(file, names)
+            writer.writeheader()
+            writer.writerows(rows)
+    else:
+        columns = {name: [row.get(name) for row in rows] for name in names}
+        for key, values in columns.items():
+            if len({type(value) for value in values if value is not None}) > 1:
+                columns[key] = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+        parquet.write_table(pa.table(columns), name)
+    return name
+
+
+def pairs(*classes):
+    return [{"label": actual, "prediction": predicted} for actual, predicted in classes]
+
+
+def at(clock, day=1):
+    return f"2026-03-{day:02}T{clock}:00Z"
+
+
+@pytest.mark.parametrize("stream", ["flights_delay.csv.gz", "arrival_status.csv.gz"])
+def test_the_flights_give_the_expected_matrices(shared_data, stream):
+    expected = json.loads((shared_data / "expected.json").read_text())["streams"][stream]
+    metrics = Metrics(invoke(replay, shared_data / stream, "--slice", "origin", "--format", "metrics").out)
+    assert metrics.total("mccmon_messages_total") == expected["rows"]
+    classes = expected["classes"]
+    for model, known in expected["models"].items():
+        cells = metrics.cells(model=model)
+        assert [[cells.get((a, p), 0) for p in classes] for a in classes] == known["confusion_matrix"]
+        assert metrics.value("mccmon_mcc", model=model, window="all") == pytest.approx(
+            known["mcc"], abs=1e-11
+        )
+        for origin, part in known["by_origin"].items():
+            labels = {"model": model, "window": "all", "slice_value": origin}
+            assert metrics.value("mccmon_slice_pairs", **labels) == part["labelled"]
+            assert metrics.value("mccmon_slice_mcc", **labels) == pytest.approx(part["mcc"], abs=1e-11)
+
+
+def test_shuffled_files_of_either_side_and_any_format_give_what_one_file_gives(shared_data, monkeypatch):
+    rows = pd.read_csv(shared_data / "flights_delay.csv.gz", nrows=20_000)
+    rows.to_csv("one.csv", index=False)
+    flags = "--slice", "origin", "--window", "24h", "--alert-below", 0.35
+    whole = run("one.csv", *flags).task
+    rows = rows.sample(frac=1, random_state=1)
+    rows.drop(columns=["label", "label_timestamp"]).to_parquet("predictions.parquet", row_group_size=5_000)
+    outcomes = rows.dropna()[["id", "model", "label", "label_timestamp"]]
+    outcomes.to_json("outcomes.jsonl.gz", orient="records", lines=True)
+    monkeypatch.setattr(order, "_EVENTS_AT_ONCE", 3_000)
+    apart = run("outcomes.jsonl.gz", "predictions.parquet", *flags).task
+    assert whole["history"]
+    assert apart["history"] == whole["history"]
+    for one, other in zip(apart["models"], whole["models"], strict=True):
+        assert one["windows"]["24h"]["mcc"] == other["windows"]["24h"]["mcc"]
+        assert one["windows"]["all"]["detail"] == other["windows"]["all"]["detail"]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+class TestAlikeFromEveryFormat:
+    def test_spellings_of_a_class_are_one_class(self, suffix):
+        rows = pairs(*((1, spelling) for spelling in (True, "True", 1, 1.0, "1")), ("false", 0))
+        assert run(save(f"a.{suffix}", rows)).cells() == {("1", "1"): 5, ("0", "0"): 1}
+
+    def test_words_stand_beside_numbers(self, suffix):
+        ran = run(save(f"a.{suffix}", pairs(("cat", "cat"), (404, 404))))
+        assert (len(ran.cells()), ran.window()["mcc"]["value"]) == (2, 1)
+
+    def test_a_missing_label_is_no_class_and_a_later_one_joins(self, suffix):
+        labels = [1, 0, None, float("nan"), ""]
+        rows = [{"id": n, "prediction": int(n != 1), "label": label} for n, label in enumerate(labels)]
+        first = save(f"a.{suffix}", rows)
+        assert run(first).cells() == {("1", "1"): 1, ("0", "0"): 1}
+        assert run(first, save(f"b.{suffix}", [{"id": 3, "label": 0}])).cells()["0", "1"] == 1
+
+    def test_unused_fields_do_no_harm(self, suffix):
+        rows = [{"prediction": 1, "label": 1, "age": None, "features": [0.123456] * 15_000}]
+        assert run(save(f"a.{suffix}", rows * 2)).cells() == {("1", "1"): 2}
+
+    def test_one_class_gives_counts_and_no_mcc(self, suffix):
+        window = run(save(f"a.{suffix}", pairs((1, 1)))).window()
+        assert (window["pairs"], window["mcc"]) == (1, None)
+
+    def test_a_class_may_be_seen_late(self, suffix):
+        rows = pairs("aa", "bb", "ca")
+        rows = [row | {"timestamp": at("10:00", day)} for row, day in zip(rows, (1, 1, 30), strict=True)]
+        assert run(save(f"a.{suffix}", rows)).window()["mcc"]["value"] == pytest.approx(0.6124, abs=1e-4)
+
+    def test_epoch_units_give_one_instant(self, suffix):
+        rows = [{"prediction": 1, "label": 1, "timestamp": 1772366400 * 1000**n} for n in range(3)]
+        ran = run(save(f"a.{suffix}", rows), "--window", "1s")
+        assert (ran.task["clock"], ran.window(window="1s")["pairs"]) == (at("12:00"), 3)
+
+    def test_a_later_date_settles_day_and_month(self, suffix):
+        rows = [{"prediction": 1, "label": 1, "timestamp": day} for day in ("04/05/2026", "25/05/2026")]
+        ran = run(save(f"a.{suffix}", rows), "--window", "22d")
+        assert (ran.task["clock"], ran.window(window="22d")["pairs"]) == ("2026-05-25T00:00:00Z", 2)
+
+    def test_dates_that_settle_nothing_ask_for_the_format(self, suffix):
+        file = save(f"a.{suffix}", [{"prediction": 1, "label": 1, "timestamp": "04/05/2026"}])
+        assert (run(file).code, "time_format" in run(file).err) == (2, True)
+        assert run(file, "--time-format", "%d/%m/%Y").task["clock"] == "2026-05-04T00:00:00Z"
+
+    def test_ids_compare_as_text(self, suffix):
+        predictions = save(f"p.{suffix}", [{"id": 42, "prediction": 1}])
+        outcomes = save(f"o.{suffix}", [{"id": "42", "label": 1}, {"id": "042", "label": 0}])
+        assert run(predictions, outcomes).cells() == {("1", "1"): 1}
+
+    def test_a_null_slice_value_does_no_harm(self, suffix):
+        rows = [{"prediction": 1, "label": 1, "tier": tier} for tier in (None, 3)]
+        metrics = Metrics(
+            invoke(replay, save(f"a.{suffix}", rows), "--slice", "tier", "--format", "metrics").out
+        )
+        assert metrics.value("mccmon_slice_pairs", window="all", slice_value="3") == 1
+
+    def test_a_silent_model_leaves_its_window(self, suffix):
+        rows = [row | {"model": "old", "timestamp": at("10:00")} for row in pairs((1, 1), (0, 0))]
+        ran = run(save(f"a.{suffix}", [*rows, rows[0] | {"model": "new", "timestamp": at("12:00")}]))
+        assert (ran.window("old", "1h")["mcc"], ran.window("old")["mcc"]["value"]) == (None, 1)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_lists_are_batches(suffix):
+    rows = [{"id": "r1", "prediction": ["spam", "ham"], "label": ["spam"] * size} for size in (2, 3)]
+    ran = run(save(f"a.{suffix}", rows))
+    assert ran.cells() == {("spam", "spam"): 1, ("spam", "ham"): 1}
+    assert "1 rejected (batch_length)" in ran.err
+
+
+def test_the_date_that_settles_the_order_may_come_blocks_later(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 2**15)
+    days = ["04/05/2026"] * 20_000 + ["25/05/2026"]
+    file = save("a.csv", [{"prediction": 1, "label": 1, "timestamp": day} for day in days])
+    assert run(file, "--window", "22d").window(window="22d")["pairs"] == len(days)
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_no_label_is_seen_early(with_ids):
+    rng = random.Random(1)
+    rows = [
+        {"prediction": n % 2, "label": rng.randrange(2), "timestamp": at("10:00")}
+        | {"label_timestamp": at(f"{n // 60:02}:{n % 60:02}", day=3)}
+        | ({"id": n} if with_ids else {})
+        for n in range(600)
+    ]
+    history = json.loads(run(save("a.csv", rows), "--alert-below", 0.9).out)["alert_history"]
+    [fired] = [change for change in history if change["alert"] == "low"]
+    assert fired["state"] == "firing"
+    assert at("00:00", day=3) < fired["time"] < at("03:00", day=3)
+
+
+def test_a_rows_outcome_keeps_the_rows_model():
+    row = {"id": "a", "prediction": 1, "timestamp": at("10:00"), "label_timestamp": at("11:00")}
+    ran = run(save("a.csv", [row | {"model": "x", "label": 1}, row | {"model": "y", "label": 0}]))
+    assert (ran.cells("x"), ran.cells("y")) == ({("1", "1"): 1}, {("0", "1"): 1})
+
+
+def test_outcomes_without_times_count_at_the_end():
+    save("p.csv", [{"id": n, "prediction": 1, "timestamp": at("10:00", day=n)} for n in (1, 9)])
+    ran = run(save("o.csv", [{"id": 1, "label": 1}]), "p.csv")
+    assert ran.cells(window="1h") == {("1", "1"): 1}
+    assert "o.csv: no times were found" in ran.err
+
+
+def test_flags_name_the_fields_of_separate_files():
+    save("p.csv", [{"shop": 1, "order": n, "p": n / 4} for n in (1, 3)])
+    save("o.csv", [{"shop": 1, "order": n, "fraud": n == 3} for n in (1, 3)])
+    flags = "--id", "shop", "--id", "order", "--score", "p", "--score-threshold", 0.5, "--label", "fraud"
+    assert run("p.csv", "o.csv", *flags).cells() == {("0", "0"): 1, ("1", "1"): 1}
+    misspelled = run("p.csv", "o.csv", *flags, "--timestamp", "when")
+    assert misspelled.code == 2
+    assert "column \"when\". The columns are 'shop', 'order', 'p', 'fraud'" in misspelled.err
+
+
+def test_a_file_that_is_named_twice_counts_once():
+    assert run(save("a.csv", pairs((1, 1))), "./a.csv", "*.csv").cells() == {("1", "1"): 1}
+
+
+CONFIG = """
+tasks:
+  other:
+    sources: [{file: other.csv}]
+  fraud:
+    sources:
+      - topic: scores
+      - topic: chargebacks
+        fields: {id: txn.id, label: is_fraud}
+      - topic: reviews
+        fields: {id: case, label: is_fraud}
+"""
+
+
+def test_a_file_uses_the_mapping_of_the_source_that_can_read_it():
+    Path("c.yaml").write_text(CONFIG)
+    save("p.csv", [{"id": "a", "prediction": 1}])
+    save("o.jsonl", [{"txn": {"id": "a"}, "is_fraud": False}])
+    ran = run("p.csv", "o.jsonl", "--config", "c.yaml", "--task", "fraud")
+    assert ran.cells() == {("0", "1"): 1}
+    assert [source["name"] for source in ran.task["sources"]] == ["scores", "chargebacks"]
+
+
+def test_where_two_sources_could_read_a_file_its_name_decides():
+    Path("c.yaml").write_text(CONFIG)
+    save("p.csv", [{"id": "a", "prediction": 1}])
+    rows, flags = [{"txn": {"id": "b"}, "case": "a", "is_fraud": True}], ("-c", "c.yaml", "--task", "fraud")
+    assert "several of the task's sources" in run("p.csv", save("o.jsonl", rows), *flags).err
+    assert run("p.csv", save("reviews-may.jsonl", rows), *flags).cells() == {("1", "1"): 1}
+
+
+def test_without_files_the_tasks_own_are_read():
+    Path("c.yaml").write_text(CONFIG)
+    save("other.csv", pairs((1, 1)))
+    assert run("-c", "c.yaml", "--task", "other").cells() == {("1", "1"): 1}
+    assert run("-c", "c.yaml").err == "--task: choose one of other, fraud."
+
+
+def test_poison_and_a_line_that_is_cut_off_are_reported():
+    good = b'{"prediction":1,"label":1}\n'
+    Path("a.jsonl").write_bytes(good + b'{"id":\n\xff\xfe\n' + good + b'{"id":"a","lab')
+    ran = run("a.jsonl")
+    assert ran.cells() == {("1", "1"): 2}
+    assert "2 rejected (malformed), such as a.jsonl:2" in ran.err
+    assert "1 rejected (cut_off), such as a.jsonl:5" in ran.err
+
+
+def test_the_table_says_which_rows_were_rejected_and_why():
+    Path("a.csv").write_text("Title\n\nprediction;label\n1;1\n\n0,93;1\n0;0\n1")
+    out = invoke(replay, "a.csv").out
+    assert "a.csv:6: `prediction` is a fraction" in out
+    assert "a.csv:8: the file ends in the middle of this row" in out
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "there is no such file"),
+        ("", "there are no rows"),
+        ("prediction,label\n", "there are no rows"),
+        ("guess,truth\n1,1\n", "The columns are 'guess', 'truth'"),
+        ("id,prediction,truth\na,1,1\n", "'truth'. Name the right one with --label"),
+        ("prediction,label\n0.2,1\n0.4,1\n", "none of the 2 rows could be used.\n2 rejected (fraction)"),
+    ],
+)
+def test_a_file_with_nothing_usable_is_bad_input(content, message):
+    if content is not None:
+        Path("a.csv").write_text(content)
+    ran = run("a.csv")
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
+
+
+def test_a_bad_flag_is_named():
+    ran = run(save("a.csv", pairs((1, 1))), "--time-zone", "Mars")
+    assert (ran.code, ran.err.startswith('--time-zone: "Mars" is not a time zone')) == (2, True)
+
+
+def test_a_report_is_written_but_never_over_the_data():
+    save("a.csv", pairs((1, 1), (0, 0)))
+    assert run("a.csv", "--report", "out.html").code == 0
+    assert Path("out.html").read_text().lower().startswith("<!doctype html")
+    assert run("a.csv", "--report", "a.csv").code == 2
