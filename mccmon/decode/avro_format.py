@@ -21,7 +21,7 @@ def avro_reader(texts: Iterable[str]) -> Read:
     # fastavro keeps a parsed schema and its references only in a record. Wrapping adds no bytes.
     wrapped = not (isinstance(main, dict) and main["type"] == "record")
     if wrapped:
-        main = {"type": "record", "name": "mccmon.Message", "fields": [{"name": "value", "type": main}]}
+        main = {"type": "record", "name": "MccmonWrapper", "fields": [{"name": "value", "type": main}]}
     schema = fastavro.parse_schema(main, named)
     # The compiled reader has no depth limit, so a long enough chain would overflow the stack.
     read_one = _read_py.schemaless_reader if _is_recursive(named) else fastavro.schemaless_reader

@@ -19,6 +19,8 @@ _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([-/. ])(\d\d?)\2(?:\d{4}|\d\d
 _MINUTES = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?![\d:])", re.A)
 # dateutil follows POSIX, where GMT+2 lies west of Greenwich. Nobody who writes a date means that.
 _NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[+-]\d)")
+# Java and JavaScript add the zone's name behind its offset.
+_ZONE_REMARK = re.compile(r"(Z|[+-]\d\d:?\d\d) ?[([].*")
 
 
 class Spellings:
@@ -88,7 +90,7 @@ def _read(text: str, proved: frozenset[bool], zone: tzinfo) -> int | Flaw:
 def _parse(text: str, day_first: bool, zone: tzinfo) -> int | None:
     from dateutil import parser
 
-    text = _NAMED_OFFSET.sub("", text)
+    text = _ZONE_REMARK.sub(r"\1", _NAMED_OFFSET.sub("", text))
     try:
         # What the text leaves out comes from the default, so two defaults expose half a date.
         one, other = (

@@ -63,8 +63,9 @@ class Decoder:
     def _events(self, part: Messages | Rows, verdicts: Verdicts, now: int) -> Events:
         """One row for each verdict, kept or not."""
         found = self._finder.find(part, verdicts)
-        if self._source.score_threshold is not None and found.fields["probabilities"].absent:
-            found.fields["prediction"] = found.fields["prediction"].or_else(found.fields["score"])
+        if self._source.score_threshold is not None:
+            score = found.fields["score"].only(~found.fields["probabilities"].present)
+            found.fields["prediction"] = found.fields["prediction"].or_else(score)
         found, rows = split_batches(found, verdicts)
         fields = found.fields
         if found.withdrawn is not None:
@@ -89,9 +90,9 @@ class Decoder:
         if not fields["label_timestamp"].absent:
             times["label_timestamp"] = fields["label_timestamp"].only(labels & verdicts.kept)
         when = self._timing.read(times, predicts, part, verdicts, now)
-        score = _scores(fields["score"], chosen.score, verdicts)
+        scores = _scores(fields["score"], chosen.score, verdicts)
         return Events(
-            ids, model, predicted, actual, when.time, when.label_time, when.arrival, score, weight, slices
+            ids, model, predicted, actual, when.time, when.label_time, when.arrival, scores, weight, slices
         )
 
     def _labels(self, values: Values, withdrawn: Bools | None, verdicts: Verdicts) -> Coded:

@@ -136,7 +136,7 @@ def _hash_ids(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Ha
             marks[row] = _SPELL_OUT
         else:
             whole = np.int64(floats[row]) if kind == FLOAT else whole
-            negative = whole < 0 and kind != UNSIGNED
+            negative = bool(whole < 0 and kind != UNSIGNED)
             hashes[row] = max(_hash_integer(negative, np.uint64(-whole if negative else whole)), np.uint64(1))
     return hashes, marks
 

@@ -1,5 +1,7 @@
 """Kafka headers, as the wire has them."""
 
+from typing import Any
+
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints
@@ -33,7 +35,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """A zigzag varint and where it ends. One that is cut off ends past `end`."""
     value = shift = 0
     while at < end and shift < 35:
-        byte = np.int64(data[np.uint64(at)])
+        byte: Any = np.int64(data[np.uint64(at)])
         value |= (byte & 0x7F) << shift
         at, shift = at + 1, shift + 7
         if byte < 0x80:

@@ -12,7 +12,8 @@ def _last_eight(keys: Values) -> Bytes:
 
 
 def _fits(keys: Values) -> Bools:
-    return (keys.kind == TEXT) & ((keys.length == 8) | (keys.length == 4))
+    fits: Bools = (keys.kind == TEXT) & ((keys.length == 8) | (keys.length == 4))
+    return fits
 
 
 def look_like_integers(keys: Values) -> Bools:

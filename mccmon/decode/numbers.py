@@ -47,7 +47,7 @@ def _parse(data: Bytes, at: int, end: int) -> float:
         count, exponent = count * (at > first), exponent + direction * written
     if at < end or not count:
         return np.nan
-    scale = _POWERS[int(min(abs(exponent), len(_POWERS) - 1))]
+    scale: float = _POWERS[int(min(abs(exponent), len(_POWERS) - 1))]
     return sign * (value / scale if exponent < 0 else value * scale)
 
 
@@ -55,7 +55,7 @@ def _parse(data: Bytes, at: int, end: int) -> float:
 def _is_blank(data: Bytes, start: int, end: int) -> bool:
     word, found = 0, False
     for at in range(start, min(end, start + _LONGEST_BLANK + 1)):
-        word = word << 8 | np.int64(data[np.uint64(at)])
+        word = word * 256 + data[np.uint64(at)]
     for i in range(len(_BLANKS)):
         found |= word == _BLANKS[i]
     return found

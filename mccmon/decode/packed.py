@@ -73,7 +73,7 @@ def _spelled(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
 
 
 @step
-def _head(data: Bytes, at: int) -> tuple[int, int, int]:
+def _head(data: Bytes, at: int) -> tuple[Any, Any, Any]:
     """The kind of the item at `at`, its number or size, and where its content starts."""
     tag = np.int64(data[np.uint64(at)])
     if 0xA0 <= tag < 0xC0:

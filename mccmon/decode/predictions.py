@@ -32,7 +32,9 @@ def choose_predictions(fields: Mapping[str, Values], source: SourceSettings) -> 
         return chosen
     likeliest = choose(fields["probabilities"], classes, threshold, declared=True)
     usable = (chosen.values.kind != Flaw.BAD_VECTOR) | ~likeliest.values.present
-    score = chosen.score if likeliest.score is None else likeliest.score
+    score = chosen.score
+    if likeliest.score is not None:
+        score = np.where(likeliest.values.present, likeliest.score, np.nan if score is None else score)
     return Chosen(chosen.values.only(usable).or_else(likeliest.values), score)
 
 

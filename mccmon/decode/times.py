@@ -64,14 +64,14 @@ class Times:
 
 @step
 def _byte(data: Bytes, at: int, end: int) -> int:
-    return np.int64(data[np.uint64(at)]) if at < end else 0
+    return int(np.int64(data[np.uint64(at)])) if at < end else 0
 
 
 @step
 def _two(data: Bytes, at: int) -> int:
     """Two digits, or a number too large for any part of a time."""
     tens, ones = np.uint8(data[np.uint64(at)] - ord("0")), np.uint8(data[np.uint64(at + 1)] - ord("0"))
-    return np.int64(tens) * 10 + np.int64(ones) if max(tens, ones) < 10 else 100_000
+    return int(np.int64(tens) * 10 + np.int64(ones)) if max(tens, ones) < 10 else 100_000
 
 
 @step
@@ -98,7 +98,7 @@ def _date(data: Bytes, at: int) -> int:
     if not 1 <= day <= _DAYS_BEFORE[month] - _DAYS_BEFORE[month - 1] + (leap and month == 2):
         return NO_TIME
     days = (year - 1970) * 365 + ((year - 1969) >> 2) + _DAYS_BEFORE[month - 1] + (leap and month > 2)
-    return (days + day - 1) * DAY
+    return int(days + day - 1) * DAY
 
 
 @step

@@ -138,7 +138,9 @@ class SourceSettings(Section):
         return merged
 
     @model_validator(mode="after")
-    def _one_place(self) -> Self:
+    def _parts_agree(self) -> Self:
+        if self.score_threshold is not None and len(self.vector_classes or ()) > 2:
+            raise ValueError("`score_threshold` needs two classes. Remove it, or shorten `vector_classes`")
         if sum(place is not None for place in (self.topic, self.topic_pattern, self.file)) != 1:
             raise ValueError("a source needs exactly one of `topic`, `topic_pattern` and `file`")
         return self

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from tests.decode.wire import classes, decode, names, pairs, reasons, rows
+
+BATCH = {"id": "r1", "prediction": ["spam", "ham"]}
+
+
+def test_the_rows_of_a_batch_join_by_position():
+    expected = [("spam", "spam"), ("spam", "ham")]
+    assert pairs(decode(BATCH, {"id": "r1", "label": ["spam", "spam"]})) == expected
+    assert pairs(decode(BATCH | {"label": ["spam", "spam"]})) == expected
+    assert pairs(decode(BATCH, {"id": "r1", "label": [None, "ham"]})) == [("ham", "ham")]
+
+
+@pytest.mark.parametrize("label", [["spam"], ["spam"] * 3, "spam"])
+def test_a_list_of_another_length_is_never_cut(label):
+    decoded = decode(BATCH | {"label": label})
+    assert (len(decoded.events), reasons(decoded)) == (0, {"batch_length": 1})
+    assert pairs(decode(BATCH, {"id": "r1", "label": label})) == []
+
+
+def test_a_batch_of_one_joins_a_plain_outcome():
+    assert pairs(decode({"id": "r1", "prediction": [1]}, {"id": "r1", "label": 0})) == [("0", "1")]
+
+
+def test_an_outcome_may_name_its_row():
+    decoded = decode(BATCH, {"id": "r1", "row": 1, "label": "spam"}, fields={"row": "row"})
+    assert pairs(decoded) == [("spam", "ham")]
+
+
+def test_rows_may_be_objects_with_their_own_ids_and_share_the_rest():
+    items = [{"id": 1, "p": "a", "cc": "NL"}, {"id": 2, "p": "b"}]
+    fields = {"id": "items[*].id", "prediction": "items[*].p", "slices": {"cc": "items[*].cc"}}
+    decoded = decode({"model": "v1", "items": items}, fields=fields, task={"slices": ["cc"]})
+    assert pairs(decoded, decode({"id": 2, "label": "a"})) == [("a", "b")]
+    assert (names(decoded.events.model), names(decoded.events.slices[0])) == (["v1", "v1"], ["NL", None])
+
+
+def test_a_threshold_turns_a_score_into_a_class():
+    sent = [
+        {"prediction": 0.22},
+        {"prediction": "0,2199"},
+        {"score": 0.9},
+        {"prediction": "cat", "score": 0.1},
+    ]
+    decoded = decode(*({"id": 1} | fields for fields in sent), score_threshold=0.22)
+    assert names(decoded.events.predicted) == ["1", "0", "1", "cat"]
+    np.testing.assert_allclose(decoded.events.score, [0.22, 0.2199, 0.9, 0.1])
+
+
+def test_a_score_stored_as_float32_reaches_the_same_threshold():
+    part = rows({"id": [1], "score": np.array([0.22], np.float32)})
+    assert classes(decode(part, score_threshold=0.22, vector_classes=["ok", "late"])) == [(None, "late")]
+
+
+def test_the_largest_probability_gives_the_class_and_the_score():
+    sent = [[0.1, 0.7, 0.2], [0.75, 0.25], [[0.5, 0.5], [0.0, 1.0]], [-3.0, 2.0, 1.0], [0.5, None]]
+    decoded = decode(*({"id": 1, "p": vector} for vector in sent), fields={"probabilities": "p"})
+    assert (names(decoded.events.predicted), reasons(decoded)) == (
+        ["1", "0", "0", "1", "1"],
+        {"bad_vector": 1},
+    )
+    np.testing.assert_allclose(decoded.events.score, [0.7, 0.25, 0.5, 1.0, np.nan])
+
+
+def test_a_threshold_applies_to_the_second_of_two_probabilities():
+    decoded = decode({"id": 1, "p": [0.7, 0.3]}, fields={"probabilities": "p"}, score_threshold=0.25)
+    assert classes(decoded) == [(None, "1")]
+
+
+def test_vector_classes_name_the_positions_and_fix_the_length():
+    sent = [{"prediction": [[0.2, 0.8]], "label": [[1, 0]]}, {"id": 1, "prediction": [[0.2, 0.3, 0.5]]}]
+    decoded = decode(*sent, vector_classes=["ok", "fraud"])
+    assert (classes(decoded), reasons(decoded)) == ([("ok", "fraud")], {"bad_vector": 1})
+
+
+@pytest.mark.parametrize("row", [[3, 7], ["0", "0.99"], ["cat", 0.9], []])
+def test_a_row_that_is_not_plainly_probabilities_is_not_guessed_at(row):
+    assert reasons(decode({"id": 1, "prediction": [row]})) == {"bad_vector": 1}
