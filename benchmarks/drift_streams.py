@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mccmon.alerts.drift.watch import Drift
 from mccmon.base.time import DAY, HOUR, SECOND
 from mccmon.windows.evidence import Evidence, Sightings
 
@@ -95,18 +96,25 @@ def real(name, model, folder=DATA):
     return Stream(made - made.min() // DAY * DAY + START, *codes.T).delayed(known - made)
 
 
-def play(watcher, stream, every=6 * HOUR, after_each=None):
-    """Each change of state, as (model, finding). `after_each` may return a watcher to go on with."""
+def batches(stream, every):
+    """The stream's evidence, cut by time, with the clock at the end of each batch."""
     pairs, predictions = stream.sightings(stream.time), stream.sightings(stream.time - stream.delay)
     clock = np.arange(predictions.time[0], pairs.time[-1] + every, every) + every
     pair_ends, prediction_ends = (np.append(0, s.time.searchsorted(clock)) for s in (pairs, predictions))
-    delay, states, changes = stream.delay / SECOND, {}, []
     for batch, now in enumerate(clock.tolist()):
         known, made = slice(*pair_ends[batch : batch + 2]), slice(*prediction_ends[batch : batch + 2])
-        watcher.observe(Evidence(_cut(pairs, known), delay[known], _cut(predictions, made)), now)
-        for model, finding in watcher.look(now).items():
-            if states.get(model) != (finding.state, finding.changed):
-                states[model] = finding.state, finding.changed
+        yield Evidence(_cut(pairs, known), stream.delay[known] / SECOND, _cut(predictions, made)), now
+
+
+def play(watcher, stream, every=6 * HOUR, after_each=None):
+    """Each change of state, as (model, finding). `after_each` may return a watcher to go on with."""
+    states, changes = {}, []
+    for evidence, now in batches(stream, every):
+        watcher.observe(evidence, now)
+        findings = watcher.look(now).items()
+        for model, finding in watcher.transitions() if isinstance(watcher, Drift) else findings:
+            if states.get(model) != finding.state:
+                states[model] = finding.state
                 changes.append((model, finding))
         watcher = (after_each and after_each(watcher, now)) or watcher
     return changes

@@ -36,6 +36,7 @@ MODEL = blank(
     [
         *PLACE,
         ("period", "i8"),  # The number of the one being counted.
+        ("read_at", "i8"),  # The task's clock when the last prediction came.
         ("rows", "f8", KEPT),  # Predictions by period, before weights.
         ("state", "i8"),
         ("changed", "i8"),
@@ -90,22 +91,20 @@ class Shift:
         rows, table, row = evidence.predictions, self._table, 0
         if not len(rows):
             return
-        columns = (
-            *map(column, (rows.time, rows.model, rows.predicted, rows.count)),
-            column(rows.weight, float),
-        )
-        spans = self._start, self._period, self._learn_for
+        columns = [column(whole) for whole in (rows.time, rows.model, rows.predicted, rows.count)]
+        columns.append(column(rows.weight, np.float64))
+        times = self._start, self._period, self._learn_for, int(now)
         count: Any = _count
-        while (row := count(table.models, table.classes, *columns, *spans, row)) < len(rows):
+        while (row := count(table.models, table.classes, *columns, *times, row)) < len(rows):
             table.make_room(int(rows.model[row]), int(rows.predicted[row]))
 
     def look(self, now: int) -> Mapping[int, Finding]:
         """The findings by model. They stay as they are only until the next call of any method."""
         models = self._table.models
         # A model that scores in one lot a night is not left waiting for the next lot to end its period.
-        for model in ((models["period"] < now // self._period - 1) & (models["width"] > 0)).nonzero()[0]:
-            if models[model]["rows"][models[model]["period"] % KEPT]:
-                _end_period(models, self._table.classes, int(model), self._period, self._learn_for)
+        idle = (models["read_at"] < now - self._period).nonzero()[0]
+        for model in idle[models["rows"][idle, models["period"][idle] % KEPT] > 0].tolist():
+            _end_period(models, self._table.classes, model, self._period, self._learn_for)
         for model in (models["news"] & (models["width"] > 0)).nonzero()[0].tolist():
             models[model]["news"] = False
             self._findings[model] = self._describe(model)
@@ -152,6 +151,7 @@ def _count(
     start: int,
     period: int,
     learn_for: int,
+    now: int,
     row: int,
 ) -> int:
     """Returns the first row whose model needs room, or the number of rows."""
@@ -161,7 +161,7 @@ def _count(
         if codes[i] >= len(models) or predicted[i] >= models[codes[i]].width:
             return i
         model = models[codes[i]]
-        model.mark = CHANGED
+        model.mark, model.read_at = CHANGED, now
         if model.period == NO_TIME:
             model.period, model.changed = times[i] // period, times[i]
             model.calm_from = model.period + 1
@@ -224,8 +224,8 @@ def _judge(model: Any, own: Records, period: int) -> int:
         cls.share = _day(cls.weight, model.period) / weight
         cls.excess = _excess(cls, rows)
         furthest = max(furthest, cls.excess)
-    if model.state == OK and furthest <= 0:
-        model.since = (model.period + 1) * period
+    if model.state == OK and (furthest <= 0 or not model.since):
+        model.since = model.period * period
     return FIRING if furthest > (0.5 if model.state == FIRING else 1) else OK
 
 
@@ -235,8 +235,10 @@ def _excess(cls: Any, rows: float) -> float:
     share, lowest, highest = _angle(cls.share), _angle(cls.lowest), _angle(cls.highest)
     least = _angle(cls.normal + LEAST_CHANGE * min(cls.normal, 1 - cls.normal)) - _angle(cls.normal)
     # 0.02 is the angle of a class that has one prediction in 2,500: a new one under that is no news.
-    margin = max(highest - lowest, least, STANDARD_ERRORS * 0.5 / sqrt(rows), 0.02 * (cls.highest == 0))
-    return float(max(share - highest, lowest - share) / margin)
+    least = max(least, STANDARD_ERRORS * 0.5 / sqrt(rows), 0.02 * (cls.highest == 0))
+    # However wide the range, a class that takes over must be able to leave it.
+    above = max(least, min(highest - lowest, 0.8 * (_angle(1) - highest)))
+    return float(max((share - highest) / above, (lowest - share) / max(least, highest - lowest)))
 
 
 @inline

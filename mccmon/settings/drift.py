@@ -33,7 +33,7 @@ class DriftSettings(Section):
     learn_for: Duration = written("2d", ge=SECOND)
     """How long to learn before the first alert. Under 2 days, the detector's other spans shrink with it."""
     false_alarm_every: Duration = written("365d", ge=SECOND)
-    """The least mean time between false alarms for a steady model. A longer one makes alerts slightly later."""
+    """The least mean time between false alarms for a steady model. A longer one delays alerts a little."""
 
 
 class ShiftSettings(Section):

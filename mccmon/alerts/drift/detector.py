@@ -8,7 +8,6 @@ import numpy as np
 from mccmon.alerts.drift import tally as tallies
 from mccmon.alerts.drift.history import History, Pace
 from mccmon.alerts.drift.reference import FALLS, LEAST_MCC, Rates, Reference
-from mccmon.alerts.drift.steps import STEP
 from mccmon.alerts.drift.table import Table
 from mccmon.base.arrays import Floats
 from mccmon.base.time import NEVER
@@ -100,15 +99,15 @@ class Detector:
         elif was_firing and not self.firing:
             memory.history.resume()
             self._set_sums("peak", 0)
-        if tallies.minority(self._classes["episode"]) > 4000:
-            self._classes["episode"] /= 2  # The figures of a lasting alert follow the present.
+        if period_ended and not memory.fast and tallies.minority(self._classes["episode"]) > 500:
+            self._classes["episode"] /= 2  # A long false start must not dilute a true fall.
 
     def _fell(self, reference: Reference) -> bool:
-        """A new model may well make other errors than the old, so it must also show a lower MCC."""
-        if not self.memory.borrowed:
-            return True
-        lost, noise = self._loss(reference)
-        return lost > max(self._stake(reference) / 3, 3 * noise)
+        """Whether MCC bears the sums out. A new model may well err differently, so it must do so clearly."""
+        (lost, noise), stake = self._loss(reference), self._stake(reference)
+        # One broken class of many hardly moves MCC, so it need not stand out from the days' differences.
+        least = max(stake / 3, 3 * reference.daily_wander * (stake > 0.1 * reference.mcc))
+        return lost > (max(least, 3 * noise) if self.memory.borrowed else least - noise)
 
     def _only_traded(self, reference: Reference) -> bool:
         """Whether one kind of error has risen and another has fallen as much."""
@@ -146,10 +145,8 @@ class Detector:
 
     def _should_fit(self) -> bool:
         memory, history = self.memory, self.memory.history
-        if not self.has_own_reference and history.progress(self._pace)[0] >= 1:
-            due = not history.fitted or history.progress(self._pace, fitted=True)[0] < 1 or history.grown()
-        else:
-            due = history.grown() and not memory.borrowed
+        first = not self.has_own_reference and history.progress(self._pace)[0] >= 1
+        due = first or (history.grown() and not memory.borrowed)
         if not due or not memory.armed or not memory.reference:
             return due
         # A fall that has not yet been caught must not become part of normal.
@@ -175,16 +172,13 @@ class Detector:
         reference = self.memory.reference
         if reference:
             self._table.make_room(self._code, len(reference.tally) - 1)
-        classes, model = self._classes, self._model
+        classes = self._classes
         classes["alone"] = classes["together"] = classes["unit"] = 0
         thresholds = np.full((1 + len(classes), len(FALLS)), np.inf)
         if reference:
             known = classes[: len(reference.tally)]
             known["alone"], known["together"] = reference.evidence
             known["unit"] = Rates(reference.tally).unit
-            # A step costs time for each class, and at high volume a second's delay does not matter.
-            per_second = tallies.pairs(reference.tally).sum() * self._pace.second / reference.span
-            model["step_size"] = max(STEP, min(2 * len(known), 256), per_second)
             if self.memory.armed:
                 wanted = reference.thresholds(self._pace.false_alarm_every, 600 * self._pace.second)
                 thresholds[: len(wanted)] = wanted
@@ -209,24 +203,24 @@ class Detector:
         )
 
     def _with_present(self, finding: Finding, reference: Reference) -> Finding:
-        memory = self.memory
-        if memory.fast:
-            tally, since = (
-                self._episode(reference),
-                int(self._sums("rising_since")[self._sums("on") > 0].min()),
+        memory, history, pace = self.memory, self.memory.history, self._pace
+        mcc = history.week_mcc
+        if self.firing:
+            since = (
+                memory.finding.since if memory.finding.state == "firing" else self._start_of_fall(reference)
             )
-            mcc = _mcc_at_normal_shares(reference, tally)
-        else:
-            tally = memory.history.week(self._pace)
-            mcc = float(tallies.mcc(tally))
-        finding = replace(finding, current_mcc=None if np.isnan(mcc) else mcc)
-        if not self.firing:
-            return finding
-        if memory.finding.state == "firing":
-            since = memory.finding.since
-        elif not memory.fast:
-            since = memory.history.start_of_fall(reference, self._pace)
-        return replace(finding, state="firing", since=since, classes=_worse_classes(reference, tally))
+            tally = history.week(pace)
+            if memory.fast and history.end - since < 7 * pace.day:
+                tally = self._episode(reference)
+                mcc = _mcc_at_normal_shares(reference, tally)
+            finding = replace(finding, state="firing", since=since, classes=_worse_classes(reference, tally))
+        return replace(finding, current_mcc=None if np.isnan(mcc) else mcc)
+
+    def _start_of_fall(self, reference: Reference) -> int:
+        if not self.memory.fast:
+            return self.memory.history.start_of_fall(reference)
+        # Of the sums that are on, the one for the largest fall wandered least before it began.
+        return int(self._sums("rising_since")[self._sums("on") > 0].max())
 
     @property
     def _model(self) -> Any:

@@ -1,6 +1,7 @@
 """A model's past in periods of a quarter of a day: what the reference is fitted to, and the weekly test."""
 
 from dataclasses import dataclass, field
+from math import hypot, nan
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from mccmon.base.arrays import Floats
 from mccmon.base.time import DAY, NO_TIME, SECOND
 
 PERIODS_A_DAY = 4
-DAYS_KEPT = 14
 WEEK = 26
 """In periods. Just under seven days, so that the verdict on a bad week comes within that week."""
 
 FIRST_PAIRS, FIRST_MINORITY = 500, 20
-FINAL_PAIRS, FINAL_MINORITY = 20_000, 1_000
+FINAL_PAIRS, FINAL_MINORITY, FINAL_DAYS = 20_000, 1_000, 28
+MAX_CLASS_PERIODS = 7_168
+"""Past 64 classes, fewer periods are kept."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,15 @@ class History:
     """What has come since. It joins the reference only if no alert comes of it."""
     pending_span: int = 0
     waiting_for_delay: bool = False
-
-    @property
-    def fitted(self) -> bool:
-        return self.learned_span > 0
+    week_mcc: float = nan
 
     def add(self, end: int, tally: Floats, pace: Pace) -> None:
-        self.periods = [*self.periods[1 - DAYS_KEPT * PERIODS_A_DAY :], Period(self.end, end, tally)]
+        kept = min(max(MAX_CLASS_PERIODS // len(tally), WEEK + 2), FINAL_DAYS * PERIODS_A_DAY)
+        self.periods = [*self.periods[1 - kept :], Period(self.end, end, tally)]
         self.pending = tallies.summed([self.pending, tally])
         self.pending_span += min(end - self.end, 7 * pace.day)
         self.end, self.waiting_for_delay = end, False
+        self.week_mcc = float(tallies.mcc(self.week(pace)))
 
     def discard_pending(self) -> None:
         self.pending, self.pending_span = tallies.empty(), 0
@@ -79,20 +80,20 @@ class History:
         """Forget an alert's time: it is not normal, and must not raise the alert again."""
         self.discard_pending()
         self.periods = [period for period in self.periods if period.end <= self.learned_until]
+        self.week_mcc = nan
 
     def delay_has_levelled(self) -> bool:
         """While outcomes come that are nearly as old as the model, slower ones are likely still missing."""
         seen = tallies.summed([self.learned, self.pending])
         return not (seen[:, SLOW] >= np.maximum(3, 0.03 * tallies.pairs(seen))).any()
 
-    def progress(self, pace: Pace, fitted: bool = False) -> tuple[float, str]:
+    def progress(self, pace: Pace) -> tuple[float, str]:
         """The share that is there of what a first reference needs, and what is most lacking."""
         if self.waiting_for_delay:
             return 0.0, "label delay to level off"
-        seen = self.learned if fitted else tallies.summed([self.learned, self.pending])
-        span = self.learned_span + (0 if fitted else self.pending_span)
+        seen = tallies.summed([self.learned, self.pending])
         shares = {
-            "time to pass": span / pace.learn_for,
+            "time to pass": (self.learned_span + self.pending_span) / pace.learn_for,
             "more pairs": float(tallies.pairs(seen).sum()) / FIRST_PAIRS,
             "more pairs outside the most common class": tallies.minority(seen) / FIRST_MINORITY,
         }
@@ -102,7 +103,7 @@ class History:
     def complete(self, pace: Pace) -> bool:
         enough = tallies.pairs(self.learned).sum() >= FINAL_PAIRS
         enough &= tallies.minority(self.learned) >= FINAL_MINORITY
-        return bool(enough) and self.learned_span >= DAYS_KEPT * pace.day
+        return bool(enough) and self.learned_span >= FINAL_DAYS * pace.day
 
     def grown(self) -> bool:
         """Whether a new fit would be worth its cost."""
@@ -127,13 +128,16 @@ class History:
         return [period for period in self.periods[-length:] if period.end > start]
 
     def pending_is_low(self, reference: Reference) -> bool:
-        return bool(tallies.mcc(self.pending) < reference.mcc - _allowed_fall(reference, self.pending))
+        return bool(tallies.mcc(self.pending) < reference.mcc - _usual_fall(reference))
 
     def week_is_low(self, reference: Reference, pace: Pace, was_low: bool) -> bool:
         """The slow test, for traffic that is too uneven for the fast one."""
+        if not was_low and not reference.mcc - self.week_mcc > _usual_fall(reference):
+            return False
         periods, week, lately = self._last(pace, WEEK), self.week(pace), self.week(pace, 2 * PERIODS_A_DAY)
         both = tallies.stacked([week, lately])
-        lost, allowed = reference.mcc - tallies.mcc(both), _allowed_fall(reference, week)
+        lost = reference.mcc - tallies.mcc(both)
+        allowed = max(_usual_fall(reference), 4 * hypot(tallies.noise(week), tallies.noise(reference.tally)))
         doubt = 3 * np.array([tallies.noise(tally) for tally in both])
         recovered = ((lost < allowed / 3) & (lost + doubt < min(allowed, reference.mcc))).any()
         if recovered or was_low:
@@ -141,14 +145,13 @@ class History:
         whole = self.end - periods[0].start >= (WEEK - 1) * pace.period
         return bool(whole and len(periods) > 1 and lost[0] > allowed)
 
-    def start_of_fall(self, reference: Reference, pace: Pace) -> int:
+    def start_of_fall(self, reference: Reference) -> int:
         """The start of the period from which MCC has been most clearly low."""
         tails = tallies.stacked([period.tally for period in self.periods])[::-1].cumsum(axis=0)[::-1]
         clarity = (reference.mcc - tallies.mcc(tails)) / [tallies.noise(tail) for tail in tails]
         return self.periods[int(np.nan_to_num(clarity).argmax())].start
 
 
-def _allowed_fall(reference: Reference, tally: Floats) -> float:
+def _usual_fall(reference: Reference) -> float:
     """A week may be as bad as an unusual day, but however days vary it may not lose two thirds."""
-    usual = np.clip(3 * reference.daily_spread, 0.1 * reference.mcc, 2 / 3 * reference.mcc)
-    return float(max(usual, 4 * np.hypot(tallies.noise(tally), tallies.noise(reference.tally))))
+    return min(max(3 * reference.daily_spread, 0.1 * reference.mcc), 2 / 3 * reference.mcc)

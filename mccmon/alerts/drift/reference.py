@@ -17,11 +17,14 @@ FALLS = np.array([0.15, 0.3, 0.6])
 LEAST_MCC = 0.05
 """A model with less has no skill to lose."""
 MAX_DIRECTIONS = 64
+LEAST_SHARE = 0.002
+"""Past the ten largest, a smaller class is not tested alone."""
 SHIFTS = np.concatenate(([0], np.geomspace(0.03, 25, 31)))
 """The rises in log-odds between which an alternative is interpolated."""
 PRESUMED_WANDER = 0.15
 """The standard deviation of a day's log-odds of error, until the data shows otherwise."""
-P = dict(c=3.0, prior=0.15, up=1.0, phi=3.0, peak=2.0, young=2.0, lo=1.0)
+WANDER_CLEARANCE = 4
+"""In standard deviations: a smaller rise in the log-odds is never evidence of a fall."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,7 @@ class Rates:
         unit = np.divide(pairs, weight, out=np.full_like(pairs, np.inf), where=weight > 0)
         # A side never seen may be the one that is seldom labelled.
         unit[weight <= 0] = unit.min()
-        seen: Floats = weight.any(axis=1, keepdims=True)
-        return np.where(seen, unit, 0)
+        return np.where(weight.any(axis=1, keepdims=True), unit, 0)
 
     def weighted(self, shift: Floats | float = 0) -> Floats:
         """The error rates among all predictions, once their log-odds have risen by `shift`."""
@@ -87,7 +89,9 @@ class Reference:
     """The time that the tally covers."""
     mcc: float
     daily_spread: float
-    """The standard deviation of a day's MCC."""
+    """The standard deviation of a day's MCC, erring high while the days are few."""
+    daily_wander: float
+    """The part of it that chance cannot explain."""
     evidence: Floats
     """The log-likelihood ratio of one pair: [own class alone or all classes, class, fall, side]."""
     gain: Floats
@@ -106,7 +110,8 @@ class Reference:
         whole = np.maximum(self.gain * tallies.pairs(self.tally).sum(), 1e-9)
         chances = np.count_nonzero(self.gain) * whole / dispersion * false_alarm_every / self.span
         steady = np.log(np.maximum(chances, 20)) * dispersion
-        bursty = self.peak + (P["peak"] - 1) * (self.peak - np.log1p(whole))
+        # Chance alone gives a peak near log(whole). What lies above that came in a burst, and counts twice.
+        bursty = 2 * self.peak - np.log1p(whole)
         threshold = np.maximum.reduce([steady + 2 * steady**2 / whole, bursty, whole * shortest / self.span])
         return np.where(self.gain > 0, threshold, np.inf)
 
@@ -117,7 +122,7 @@ def fit(tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats) -
     shift, stake = _alternatives(rates)
     dispersion, wander = _variation(rates, periods, days)
     # Evidence for an alternative starts halfway to it. Keep that point clear of the ordinary wander.
-    margin = np.maximum(P["c"] * wander[:, None] - shift / 2, 0) * (shift > 0)
+    margin = np.maximum(WANDER_CLEARANCE * wander[:, None] - shift / 2, 0) * (shift > 0)
 
     def by_class(values: Floats) -> Floats:
         return np.array(np.broadcast_arrays(values[1:], values[:1]))
@@ -126,13 +131,13 @@ def fit(tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats) -
     fallen = _shifted(rates.labelled[:, None], by_class(margin + shift))
     right, wrong = np.log((1 - fallen) / (1 - null)), np.log(fallen / null)
     alone, together = (pairs / pairs.sum())[:, None] * ((1 - fallen) * right + fallen * wrong)
-    daily = tallies.mcc(days)
-    daily = daily[~np.isnan(daily)]
+    daily_spread, daily_wander = _daily_variation(days)
     return Reference(
         tally=tally,
         span=span,
         mcc=float(tallies.mcc(tally)),
-        daily_spread=float(daily.std(ddof=1) * (1 + 3 / len(daily))) if len(daily) > 2 else 1.0,
+        daily_spread=daily_spread,
+        daily_wander=daily_wander,
         evidence=np.stack((right, wrong), axis=-1),
         gain=np.vstack((together.sum(axis=0), alone)) * (shift > 0),
         stake=stake,
@@ -146,6 +151,7 @@ def _alternatives(rates: Rates) -> tuple[Floats, Floats]:
     pairs, error = tallies.pairs(rates.tally), rates.weighted()
     shift, stake = np.zeros((2, 1 + len(pairs), len(FALLS)))
     largest = np.argsort(-pairs, kind="stable")[: min(MAX_DIRECTIONS, np.count_nonzero(pairs))]
+    largest = largest[: max(10, np.count_nonzero(pairs >= LEAST_SHARE * pairs.sum()))]
     moved = np.vstack((np.ones(len(pairs)), largest[:, None] == np.arange(len(pairs))))
     curves = rates.mcc(SHIFTS[:, None] * moved[:, None, :])
     if not curves[0, 0] >= LEAST_MCC:
@@ -164,14 +170,24 @@ def _alternatives(rates: Rates) -> tuple[Floats, Floats]:
 def _variation(rates: Rates, periods: Floats, days: Floats) -> tuple[Floats, Floats]:
     """By direction: the dispersion, and the standard deviation with which the log-odds of error wander."""
     ratio, information = _variance_ratio(rates, periods)
-    dispersion = np.maximum(1, P["phi"] * ratio - P["phi"] - 0.5)
-    shown = (ratio - 1 - 2 * np.sqrt(2 / len(periods))) / information
+    proven = np.maximum(ratio - 1 - 2 * np.sqrt(2 / len(periods)), 0)
+    wander = proven / information * (1 + 10 / len(days))  # Too little is the costlier mistake.
+    # Where errors are few, days cannot rule out a wander that would still raise false alarms.
     ratio, information = _variance_ratio(rates, days)
-    doubt = np.sqrt(2 / max(len(days) - 1, 1))
-    possible = (ratio * (1 + P["up"] * doubt) - P["lo"]) / information
-    presumed = P["prior"] ** 2
-    unknown = presumed * min(1, (P["young"] / len(days)) ** 2)
-    return dispersion, np.sqrt(np.maximum(np.maximum(shown, np.minimum(possible, presumed)), 0) + unknown)
+    possible = (ratio * (1 + 2 * np.sqrt(2 / max(len(days) - 1, 1))) - 1) / information
+    wander = np.maximum(wander, np.minimum(possible, PRESUMED_WANDER**2))
+    # A slow wander hardly shows within the first days.
+    wander += (PRESUMED_WANDER * min(1, 3 / len(days))) ** 2
+    return 1 + 2 * proven, np.sqrt(wander)
+
+
+def _daily_variation(days: Floats) -> tuple[float, float]:
+    daily = tallies.mcc(days)
+    daily = daily[~np.isnan(daily)]
+    if len(daily) < 3:
+        return 1.0, 0.0
+    spread, chance = daily.std(ddof=1), np.mean([tallies.noise(day) ** 2 for day in days])
+    return float(spread * (1 + 3 / len(daily))), float(np.sqrt(max(spread**2 - chance, 0)))
 
 
 def _variance_ratio(rates: Rates, parts: Floats) -> tuple[Floats, Floats]:

@@ -15,7 +15,6 @@ from mccmon.base.jit import inline, kernel
 from mccmon.base.time import NEVER, NO_TIME, SECOND
 
 FALLS = 3
-STEP = 20
 SLOW_SHARE_OF_LIFE = 0.8
 WEIGHT_MEMORY = 1000
 """The pairs over which a class's typical weight is followed."""
@@ -38,6 +37,7 @@ MODEL = blank(
         ("pairs", "i8"),
         ("step_pairs", "i8"),
         ("step_size", "i8"),
+        ("step_end", "i8"),  # The earliest time at which the step may end.
         ("due_time", "i8"),  # Python wants to be called at this time, or at this many pairs.
         ("due_pairs", "i8"),
         ("alarmed", "?"),  # Some alternative is on.
@@ -48,7 +48,6 @@ MODEL = blank(
     ],
     threshold=np.inf,
     time=NO_TIME,
-    step_size=STEP,
     due_time=NEVER,
     due_pairs=0,
     born=NEVER,
@@ -99,6 +98,7 @@ def count_pairs(
     weight: Floats,
     delay: Floats,
     start: int,
+    shortest_step: int,
     now: int,
     row: int,
 ) -> int:
@@ -112,9 +112,12 @@ def count_pairs(
         model.mark = CHANGED
         # Pairs of one moment may come sorted by cell, so a step never ends among them.
         if times[i] > model.time:
-            if model.step_pairs >= model.step_size and end_step(models, classes, codes[i]):
+            full = model.step_pairs >= model.step_size and times[i] >= model.step_end
+            if full and end_step(models, classes, codes[i]):
                 return i
             model.time = times[i]
+        if not model.step_pairs:
+            model.step_end = model.time + shortest_step
         model.read_at = now
         model.step_pairs += count[i]
 

@@ -119,6 +119,6 @@ def _grown(records: Records, size: int, filler: Records) -> Records:
 
 def column(values: Any, dtype: type = np.int64) -> Records:
     """A column in the one type that kernels are compiled for. It is copied only if it must be."""
-    view = np.ascontiguousarray(values, dtype).view()
+    view: Records = np.ascontiguousarray(values, dtype).view()
     view.setflags(write=False)
     return view

@@ -1,5 +1,6 @@
 """The drift detectors of one task's models."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from mccmon.windows.evidence import Evidence, Sightings
 
 __all__ = ["Drift", "Finding", "warm_up"]
 
+MAX_TRANSITIONS = 10_000
+
 
 class Drift:
     """Durable. A model has a finding from its first prediction or pair on."""
@@ -30,6 +33,8 @@ class Drift:
         self._findings: dict[int, Finding] = {}
         self._unsaved: set[int] = set()
         self._offered: set[int] = set()
+        self._transitions: deque[tuple[int, Finding]] = deque(maxlen=MAX_TRANSITIONS)
+        self._scales: dict[int, dict[int, float]] = {}
         self._clock = NO_TIME
 
     def observe(self, evidence: Evidence, now: int) -> None:
@@ -52,20 +57,21 @@ class Drift:
             column(evidence.delay, np.float64),
         )
         count: Any = steps.count_pairs
-        while (row := count(table.models, table.classes, *columns, self._start, int(now), row)) < len(pairs):
+        times = self._start, self._pace.second, int(now)
+        while (row := count(table.models, table.classes, *columns, *times, row)) < len(pairs):
             model, moment = int(pairs.model[row]), self._moment(pairs.time[row], now)
             if not self._make_room(model, int(max(pairs.actual[row], pairs.predicted[row])), moment):
                 self._attend(model, moment)
 
     def _moment(self, time: int, now: int) -> int:
-        """When a row was due by the task's clock, however long the batch. Late and settled ones are new now."""
+        """When a row came by the task's clock, however long the batch. A late or settled one came now."""
         return int(min(time, now) if time >= self._clock else now)
 
     def look(self, now: int) -> Mapping[int, Finding]:
         """The findings by model. They stay as they are only until the next call of any method."""
         self._clock, table = now, self._table
         # Labels that come in one lot a night are not left waiting for the next lot to end their step.
-        full = table.models["step_pairs"] >= table.models["step_size"]
+        full = table.models["step_pairs"] >= table.models["step_size"].clip(1)
         for model in (full & (table.models["read_at"] <= now - 60 * self._pace.second)).nonzero()[0].tolist():
             record = table.model(model)
             record["mark"] = CHANGED
@@ -73,14 +79,22 @@ class Drift:
                 self._attend(model, now)
         return self._findings
 
+    def transitions(self) -> list[tuple[int, Finding]]:
+        """Each change of state since the last call, in order. An alert can come and go between two looks."""
+        transitions = list(self._transitions)
+        self._transitions.clear()
+        return transitions
+
     def rescale(self, scales: Mapping[int, Mapping[int, float]]) -> None:
         """From now on weigh pairs by their predicted class. Models that are not named go back to 1."""
-        for model, detector in self._detectors.items():
-            if model in scales or detector.memory.scaled:
-                self._rescale(model, scales.get(model, {}))
+        for model in (scales.keys() | self._scales.keys()) & self._detectors.keys():
+            wanted = dict(scales.get(model, {}))
+            if wanted != self._scales.get(model):
+                self._scales[model] = wanted
+                self._rescale(model, wanted)
 
     def _rescale(self, model: int, scales: Mapping[int, float]) -> None:
-        self._table.make_room(model, int(max(scales, default=0)))
+        self._make_room(model, int(max(scales, default=0)), self._clock)
         classes, detector = self._table.classes_of(model), self._detectors[model]
         classes["scale"] = 1
         classes["scale"][list(scales)] = list(scales.values())
@@ -99,6 +113,7 @@ class Drift:
         if self._detectors.pop(model, None):
             self._table.forget(model)
             del self._findings[model]
+            self._scales.pop(model, None)
             self._unsaved.add(model)
         for heir, detector in self._detectors.items():
             if detector.memory.lender == model:
@@ -109,6 +124,9 @@ class Drift:
     def _make_room(self, model: int, cls: int, moment: int) -> bool:
         if not self._table.make_room(model, cls):
             return False
+        # Ending a step takes time for each class.
+        record = self._table.model(model)
+        record["step_size"] = min(max(2 * record["width"], 20), 512)
         if model not in self._detectors:
             memory = Memory(Finding("learning", moment, 0.0, "more pairs"))
             self._detectors[model] = Detector(self._table, model, self._pace, memory)
@@ -133,7 +151,9 @@ class Drift:
         elder = (records["born"] <= heir["born"] - self._pace.period) & (
             records["last_prediction"] >= heir["born"] - learn_for
         )
-        stopped = (elder & self._stopped(records, int(heir["last_prediction"]))).nonzero()[0].tolist()
+        stopped = (
+            (elder & self._stopped(records, min(heir["last_prediction"], heir["time"]))).nonzero()[0].tolist()
+        )
         stopped.sort(key=lambda other: abs(int(records[other]["last_prediction"] - heir["born"])))
         lender = next((other for other in stopped if _may_lend(self._detectors[other].memory, memory)), None)
         if lender != (memory.lender if memory.borrowed else None):
@@ -148,7 +168,10 @@ class Drift:
         return (records["last_prediction"] > NO_TIME) & (silence > 1.5 * pause + 600 * self._pace.second)
 
     def _publish(self, model: int) -> None:
-        self._findings[model] = self._detectors[model].memory.finding
+        before, finding = self._findings.get(model), self._detectors[model].memory.finding
+        if not before or before.state != finding.state:
+            self._transitions.append((model, finding))
+        self._findings[model] = finding
         self._unsaved.add(model)
 
     def restore(self, stored: Stored) -> None:
@@ -158,6 +181,8 @@ class Drift:
             self._detectors[model] = Detector(self._table, model, self._pace, memory)
             self._detectors[model].install()  # The thresholds follow the settings.
             self._findings[model] = memory.finding
+            if memory.scaled:
+                self._scales[model] = dict(enumerate(self._table.classes_of(model)["scale"]))
 
     def changes(self) -> Iterator[Change]:
         yield from self._table.changes()
@@ -188,7 +213,7 @@ _DECODER = msgspec.msgpack.Decoder(
 def warm_up() -> None:
     """Compile the kernels ahead of the first event."""
     one = np.ones(1, np.int64)
-    row = Sightings(one, one, one, one, one * steps.STEP, np.ones(1))
+    row = Sightings(one, one, one, one, 100 * one, np.ones(1))
     drift = Drift(DriftSettings())
     drift.observe(Evidence(row, np.zeros(1), row), 0)
     drift.look(NEVER)
