@@ -1,0 +1,28 @@
+# From the repository's root: docker build -f deploy/docker/Dockerfile -t mccmon .
+FROM python:3.11-slim
+
+# numba ties compiled code to a CPU model. Code for the generic one is valid wherever the image runs.
+ENV NUMBA_CPU_NAME=generic \
+    NUMBA_CACHE_DIR=/tmp/mccmon-compiled \
+    PATH=/opt/mccmon/bin:$PATH
+
+# As `--build-arg PACKAGE='.[aws]'`, it adds what AWS MSK's login needs.
+ARG PACKAGE=.
+RUN --mount=target=/source \
+    python -m venv /opt/mccmon \
+    && cd /source \
+    && pip install --no-cache-dir "$PACKAGE"
+RUN NUMBA_CACHE_DIR=/opt/mccmon/compiled python -c "from mccmon.daemon.run import warm_up; warm_up()" \
+    && chmod -R a+rX /opt/mccmon/compiled \
+    && useradd --uid 10622 --user-group --no-log-init --home-dir /var/lib/mccmon mccmon \
+    && install -d -o mccmon -g mccmon /var/lib/mccmon
+COPY --chmod=755 deploy/docker/entrypoint.sh /opt/mccmon/
+
+ENV MCCMON_LISTEN=0.0.0.0:10622 \
+    MCCMON_STATE_DIR=/var/lib/mccmon
+USER 10622:10622
+# Nothing else is written to, so the root file system can be read-only.
+VOLUME ["/var/lib/mccmon", "/tmp"]
+EXPOSE 10622
+ENTRYPOINT ["/opt/mccmon/entrypoint.sh"]
+CMD ["run", "--config", "/etc/mccmon/mccmon.yaml"]

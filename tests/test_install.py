@@ -1,0 +1,124 @@
+"""mccmon as users install it: outside the checkout, with only the dependencies that it declares.
+
+The folder is laid out as in the image, and mccmon is started as there: by the entry point, not as root, and
+unable to write to its own package. Both ways of installing share it, so that the kernels compile only once.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.parts.daemon import Daemon, Metrics
+from tests.parts.prometheus import program
+
+CHECKOUT = Path(__file__).parents[1]
+AS_USER = {"user": 10622, "group": 10622, "extra_groups": []} if os.geteuid() == 0 else {}
+PAIRS = [(1, 1)] * 4 + [(0, 0)] * 4 + [(1, 0), (0, 1)]
+MCC = 0.6
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def uv(*arguments):
+    output_of(sys.executable, "-m", "uv", "--quiet", *arguments)
+
+
+def allow_writing(folder, allowed):
+    for path, _, _ in os.walk(folder):
+        Path(path).chmod(0o755 if allowed else 0o555)
+
+
+class Installed(Daemon):
+    """Runs the installed command in a folder of its own."""
+
+    def __init__(self, home):
+        super().__init__(Path(tempfile.mkdtemp(dir=home.parent)))
+        self.folder.chmod(0o777)
+        events = (json.dumps({"label": actual, "prediction": predicted}) for actual, predicted in PAIRS)
+        (self.folder / "events.jsonl").write_text("\n".join(events) + "\n")
+        self._command = home / "entrypoint.sh"
+        numba = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": "compiled", "NUMBA_DEBUG_CACHE": "1"}
+        self._options = {"cwd": self.folder, "env": {"PATH": os.defpath, **numba}, **AS_USER}
+
+    def says(self, *arguments):
+        return output_of(self._command, *arguments, **self._options)
+
+    @contextmanager
+    def serving(self, *arguments):
+        with (self.folder / "log").open("w") as log:
+            command = (self._command, *arguments, "--listen", self.address)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._options)
+        try:
+            yield
+            assert self.stop() == 0
+        finally:
+            self.kill()
+
+
+@pytest.fixture(scope="module")
+def home():
+    with tempfile.TemporaryDirectory(prefix="mccmon-install-") as folder:
+        Path(folder).chmod(0o755)
+        home = Path(folder) / "mccmon"
+        # Root's own Python may lie where no other user can read it.
+        uv("venv", "--python", program("/usr/bin/python3") if AS_USER else sys.executable, home)
+        shutil.copy(CHECKOUT / "deploy/docker/entrypoint.sh", home)
+        yield home
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, home):
+    if request.param == "wheel":
+        uv("build", "--wheel", "--out-dir", home.parent, CHECKOUT)
+        (package,) = home.parent.glob("*.whl")
+    else:
+        package = f"git+{CHECKOUT.as_uri()}"
+    uv("pip", "install", "--python", home, "--reinstall-package", "mccmon", package)
+    numba = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(home / "compiled")}
+    warm_up = "from mccmon.daemon.run import warm_up; warm_up()"
+    output_of(home / "bin/python", "-c", warm_up, cwd=home, env=numba)
+    output_of("chmod", "-R", "a+rX", home / "compiled")
+    allow_writing(home, False)
+    yield home
+    allow_writing(home, True)
+
+
+@pytest.fixture
+def mccmon(installed):
+    return Installed(installed)
+
+
+def test_the_demo_serves_its_page_and_its_models(mccmon):
+    with mccmon.serving("demo"):
+        mccmon.until(lambda metrics: metrics.all("mccmon_mcc", window="all"))
+        code, page = mccmon.get("/")
+        assert code == 200
+        assets = re.findall(r'<(?:script|link)[^>]* (?:src|href)="(?!data:)([^"]+)"', page)
+        assert assets
+        assert [asset for asset in assets if mccmon.get(f"/{asset}")[0] != 200] == []
+
+
+def test_run_counts_a_file_and_compiles_nothing(mccmon):
+    with mccmon.serving("run", "--file", "events.jsonl"):
+        assert mccmon.caught_up(len(PAIRS)).value("mccmon_mcc", window="all") == pytest.approx(MCC)
+    assert "[cache] data loaded" in mccmon.log
+    assert "[cache] data saved" not in mccmon.log
+
+
+def test_replay_counts_a_file(mccmon):
+    metrics = Metrics(
+        re.sub(r"(?m)^\[cache\].*", "", mccmon.says("replay", "events.jsonl", "--format", "metrics"))
+    )
+    assert metrics.value("mccmon_mcc", window="all") == pytest.approx(MCC)
