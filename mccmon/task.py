@@ -1,6 +1,6 @@
 """Join, windows and alerts for one task. It does no I/O and is told the time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,11 +18,12 @@ from mccmon.base.durable import Composite, Document, Durable
 from mccmon.base.time import MINUTE, NEVER, NO_TIME, SECOND
 from mccmon.decode.events import ABSENT, Coded, Decoded, Events, Rejection
 from mccmon.intake import Intake
-from mccmon.join.records import Arrivals
+from mccmon.join.admission import models_of
 from mccmon.settings.task import JoinSettings, TaskSettings
 from mccmon.snapshot import TaskSnapshot
 from mccmon.windows.cells import Timeline
-from mccmon.windows.counts import Counts
+from mccmon.windows.counts import Counts, Tap
+from mccmon.windows.evidence import Evidence
 
 _BETWEEN_RELEASES = MINUTE
 """Looking for idle names reads the whole join, so junk must not set it off for every batch."""
@@ -33,21 +34,20 @@ Parts = Sequence[tuple[str, Events]]
 
 
 @dataclass(frozen=True, slots=True)
-class _Queue:
-    """One batch, in order of arrival."""
+class Queue:
+    """Things to count, in order of arrival: events, or cells that were counted on other machines."""
 
-    arrivals: Arrivals
-    order: Ints
     times: Ints
     beats: Beats
+    count: Callable[[slice], Iterable[Evidence]]
 
 
 class Task(Composite):
-    def __init__(self, name: str, settings: TaskSettings) -> None:
+    def __init__(self, name: str, settings: TaskSettings, tap: Tap | None = None) -> None:
         self.name = name
         self.settings = settings
         self.intake = Intake(source.label for source in settings.sources)
-        self._counts = Counts(settings)
+        self.counts = Counts(settings, tap)
         self._board = Board(settings)
         self._schedule = Schedule(settings)
         self._released = Document("names/released", int, NO_TIME)
@@ -55,11 +55,11 @@ class Task(Composite):
 
     @property
     def clock(self) -> int:
-        return self._counts.clock
+        return self.counts.clock
 
     @property
     def classes(self) -> Sequence[str]:
-        return self._counts.vocabularies.classes.names
+        return self.counts.vocabularies.classes.names
 
     def tally(self, source: str, decoded: Decoded) -> None:
         self.intake.book(source, decoded, self.clock)
@@ -69,42 +69,50 @@ class Task(Composite):
 
         What those looks find goes to the history. Only `look` changes the states that are exported.
         """
+        self.work_through(self._queue(parts, min(self.clock, now), now), now)
+
+    def work_through(self, queue: Queue, now: int) -> None:
         if now < self.clock:  # History from files has run ahead, so nothing seen now is that time's truth.
-            self.load(parts, self.clock)
+            self._count_unseen(queue)
             return
-        queue, done = self._queue(parts, self.clock, now), 0
-        self._counts.advance(
-            int(queue.times[0]) if self.clock == NO_TIME and len(queue.times) else self.clock
-        )
+        if self.clock == NO_TIME and len(queue.times):
+            self.counts.advance(int(queue.times[0]))
+        done = 0
         while self.clock > NO_TIME and (due := self._next_look(queue, done)) <= now:
             done = self._count(queue, done, due)
-            self._counts.advance(due)
+            self.counts.advance(due)
             self._look(export=False)
             self._schedule.looked()
         self._count(queue, done, NEVER)
-        self._counts.advance(now)
+        self.counts.advance(now)
 
     def load(self, parts: Parts, now: int) -> None:
         """Count history that comes in no known order. No alert is looked at, as its other half may follow."""
         for _, events in parts:
-            self._counts.advance(min(now, int(events.arrival.max(initial=NO_TIME))))
-        self._counts.settling.suspend()
-        queue = self._queue(parts, now, now)
-        for evidence in self._counts.count(queue.arrivals, queue.order):
-            self._board.learned.observe(evidence, self.clock)
-        self._board.flow.observe(queue.beats)
+            self.counts.advance(min(now, int(events.arrival.max(initial=NO_TIME))))
+        self._count_unseen(self._queue(parts, now, now))
+
+    def make_room_for(self, models: Coded, slices: Sequence[Coded]) -> None:
+        """Have idle names give up their places, if these would not all fit."""
+        if self.clock >= self._released.value + _BETWEEN_RELEASES and self.counts.lacks_room_for(
+            models, slices
+        ):
+            self._released.value = self.clock
+            self._timelines = NO_TIME, {}
+            for model in self.counts.release_idle_names(*self._board.names_in_use()):
+                self._board.learned.forget(model)
 
     def lose(self, message: str, until: int, found: int) -> None:
         """The messages from the task's present time up to `until` were gone before they were read."""
         self._board.flow.lose(message, (min(self.clock, until), max(self.clock, until)), found)
-        self._counts.settling.doubt(*self._board.flow.doubts(self.clock))
+        self.counts.settling.doubt(*self._board.flow.doubts(self.clock))
 
     def look(self) -> None:
         """Look at the alerts now, and export their states. Call it only when caught up."""
         self._look(export=True)
 
     def snapshot(self) -> TaskSnapshot:
-        counts = self._counts
+        counts = self.counts
         if not 0 < self.clock - self._timelines[0] < _TIMELINES_LAST:
             self._timelines = self.clock, counts.windows.timelines(self.clock)
         return TaskSnapshot(
@@ -122,70 +130,70 @@ class Task(Composite):
         )
 
     def parts(self) -> Iterable[Durable]:
-        return [self.intake, self._counts, self._board, self._schedule, self._released]
+        return [self.intake, self.counts, self._board, self._schedule, self._released]
 
     def _view(self) -> View:
-        counts = self._counts
+        counts = self.counts
         cells = partial(counts.windows.cells, now=self.clock)
         return View(self.settings, self.clock, counts.vocabularies.freeze(), cells, counts.join.serials)
 
     def _look(self, export: bool) -> None:
         if self.clock == NO_TIME:
             return
-        self._counts.settling.doubt(*self._board.flow.doubts(self.clock))
-        if settled := self._counts.settle():
+        self.counts.settling.doubt(*self._board.flow.doubts(self.clock))
+        if settled := self.counts.settle():
             self._board.learned.observe(settled, self.clock)
         self._board.look(self._view(), export)
 
-    def _next_look(self, queue: _Queue, done: int) -> int:
+    def _next_look(self, queue: Queue, done: int) -> int:
         due = self._schedule.next_look(self.clock, queue.times[done:], self._board.windows_in_use)
         return min(due, self._board.flow.next_stall(queue.beats.between(self.clock, due), self.clock))
 
-    def _count(self, queue: _Queue, done: int, before: int) -> int:
+    def _count(self, queue: Queue, done: int, before: int) -> int:
         """Count what arrived before that time. Returns how much of the queue is then done."""
         stop = int(queue.times.searchsorted(before))
         if stop > done:
             self._board.flow.observe(queue.beats.between(self.clock, before))
-            self._counts.advance(int(queue.times[stop - 1]))
-            for evidence in self._counts.count(queue.arrivals, queue.order[done:stop]):
+            self.counts.advance(int(queue.times[stop - 1]))
+            for evidence in queue.count(slice(done, stop)):
                 self._board.learned.observe(evidence, self.clock)
             self._schedule.counted(stop - done, self.clock)
         return stop
 
-    def _queue(self, parts: Parts, earliest: int, latest: int) -> _Queue:
+    def _count_unseen(self, queue: Queue) -> None:
+        self.counts.settling.suspend()
+        self._board.flow.observe(queue.beats)
+        for evidence in queue.count(slice(None)):
+            self._board.learned.observe(evidence, self.clock)
+
+    def _queue(self, parts: Parts, earliest: int, latest: int) -> Queue:
         """The events in order of arrival, each taken to have arrived between these two times."""
-        batches = [events for _, events in parts]
-        self._make_room_for_names(batches)
-        arrivals, refusals = self._counts.admit(batches)
+        batches = [events for _, events in parts] or [Events.none()]
+        for _, events in parts:
+            self.make_room_for(models_of(events), events.slices)
+        arrivals, refusals = self.counts.admit([events for _, events in parts])
         for (source, _), refused in zip(parts, refusals, strict=True):
-            for kind, count in (("models", refused.models), ("classes", refused.classes)):
-                if count:
-                    detail = f"the task is at its limit of {getattr(self.settings.limits, kind):,} {kind}. "
-                    detail += f"Check the field that names them, or raise `limits.{kind}`"
-                    self.intake.reject(
-                        source, Rejection(f"too_many_{kind}", count, source, detail), self.clock
-                    )
+            self._reject(source, "models", refused.models)
+            self._reject(source, "classes", refused.classes)
 
-        def column(values: Iterable[np.ndarray]) -> np.ndarray:
-            return np.concatenate([*values] or [np.empty(0, np.int64)])
-
-        times = column(events.arrival for events in batches)
+        times = np.concatenate([events.arrival for events in batches])
         order = times.argsort(kind="stable")
         times = times.take(order).clip(earliest, latest)
-        predictions = np.flatnonzero(column(e.predicted.codes != ABSENT for e in batches).take(order))
-        outcomes = np.flatnonzero(column(e.actual.codes != ABSENT for e in batches).take(order))
-        label_times = column(events.label_time for events in batches).take(order.take(outcomes))
-        return _Queue(
-            arrivals, order, times, Beats(times.take(predictions), times.take(outcomes), label_times)
+        predictions = np.flatnonzero(
+            np.concatenate([e.predicted.codes != ABSENT for e in batches]).take(order)
         )
+        outcomes = np.flatnonzero(np.concatenate([e.actual.codes != ABSENT for e in batches]).take(order))
+        label_times = np.concatenate([events.label_time for events in batches]).take(order.take(outcomes))
+        beats = Beats(times.take(predictions), times.take(outcomes), label_times)
+        return Queue(times, beats, lambda part: self.counts.count(arrivals, order[part]))
 
-    def _make_room_for_names(self, batches: Sequence[Events]) -> None:
-        due = self.clock >= self._released.value + _BETWEEN_RELEASES
-        if due and any(map(self._counts.lacks_room_for_names, batches)):
-            self._released.value = self.clock
-            self._timelines = NO_TIME, {}
-            for model in self._counts.release_idle_names(*self._board.names_in_use()):
-                self._board.learned.forget(model)
+    def _reject(self, source: str, kind: str, count: int) -> None:
+        if count:
+            detail = (
+                f"the task is at its limit of {getattr(self.settings.limits, kind):,} {kind}. "
+                f"Check the field that names them, or raise `limits.{kind}`"
+            )
+            self.intake.reject(source, Rejection(f"too_many_{kind}", count, source, detail), self.clock)
 
 
 def warm_up() -> None:

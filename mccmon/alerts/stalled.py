@@ -95,7 +95,7 @@ class Flow(Composite):
                 record.resumed = int(times[0])
                 if pulse is record.outcomes and self._silence_is_a_label:
                     record.stalls.append((pulse.last, record.resumed, patience))
-            pulse.beat(times)
+            pulse.beat(times.clip(pulse.last))
         if record.stalls:
             self._fill_stalls(np.sort(beats.label_times))
 

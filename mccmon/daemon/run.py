@@ -2,8 +2,8 @@
 
 import logging
 import signal
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from queue import Empty, SimpleQueue
 
@@ -23,25 +23,32 @@ log = logging.getLogger("mccmon")
 _WATCH_SECONDS = 0.5
 
 
-def run(load: Callable[[], Settings], reset: Sequence[str]) -> None:
-    settings = load()
-    configure_logs(settings.log)
-    for name in reset:
-        if name not in settings.tasks:
-            raise BadInput(f'--reset: there is no task "{name}". The tasks are: {", ".join(settings.tasks)}.')
-
+def run(settings: Settings, load: Callable[[], Settings], reset: Sequence[str]) -> None:
+    """`load` gives the settings anew, for SIGHUP."""
     with closing(StateFolder(settings.state_dir)) as folder:
         supervisor = Supervisor(
             settings, lambda current, name: Worker(current, name, partial(folder.open, name))
         )
-        with Server(settings.listen, supervisor.snapshot) as server:
-            log.info("Serving %s (Prometheus scrapes /metrics).", server.url)
-            for name in reset:
-                folder.reset(name)
-                log.warning("The stored state is discarded, as --reset asks.", extra={"task": name})
+        with serving(supervisor, reset, folder.reset):
             for stray in folder.strays(settings.tasks):
                 log.warning("%s belongs to no task. If you renamed the task, rename that file too.", stray)
             supervise(supervisor, load)
+
+
+@contextmanager
+def serving(supervisor: Supervisor, reset: Sequence[str], discard: Callable[[str], None]) -> Iterator[None]:
+    """State is discarded only once the port is taken, so that a start that fails costs nothing."""
+    settings = supervisor.settings
+    configure_logs(settings.log)
+    for name in reset:
+        if name not in settings.tasks:
+            raise BadInput(f'--reset: there is no task "{name}". The tasks are: {", ".join(settings.tasks)}.')
+    with Server(settings.listen, supervisor.snapshot) as server:
+        log.info("Serving %s (Prometheus scrapes /metrics).", server.url)
+        for name in reset:
+            discard(name)
+            log.warning("The stored state is discarded, as --reset asks.", extra={"task": name})
+        yield
 
 
 def supervise(

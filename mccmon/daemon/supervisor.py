@@ -16,8 +16,15 @@ log = logging.getLogger("mccmon")
 class Running(Protocol):
     """A task at work in a thread of its own."""
 
-    snapshot: TaskSnapshot | None
     error: Exception | None
+
+    @property
+    def serving(self) -> bool:
+        """Whether it is past starting and restoring."""
+
+    @property
+    def snapshot(self) -> TaskSnapshot | None:
+        """None until then, and where another member of a cluster exports the task."""
 
     def start(self) -> None: ...
     def stop(self) -> None: ...
@@ -34,7 +41,7 @@ class Supervisor:
         self._stand_ins: dict[str, TaskSnapshot | None] = {}
 
     def start(self) -> None:
-        self._workers = {name: self._workers.get(name) or self._start(name) for name in self.settings.tasks}
+        self._workers = {name: self._start(name) for name in self.settings.tasks}
 
     def stop(self, *names: str) -> None:
         """End these tasks, or all, each with a last checkpoint."""
@@ -49,7 +56,7 @@ class Supervisor:
         workers, last = self._workers, self._snapshot
         found = [worker.snapshot or self._stand_ins.get(name) for name, worker in workers.items()]
         tasks = tuple(filter(None, found))
-        if last is None and not (found and all(found)):
+        if last is None and not (workers and all(worker.serving for worker in workers.values())):
             return None
         ready = all(task.operation and task.operation.ready for task in tasks) or bool(last and last.ready)
         state = ready, not any(worker.error for worker in workers.values()), self._reload_problem
@@ -103,13 +110,13 @@ class Supervisor:
         kept = {name: worker for name, worker in self._workers.items() if name not in changed}
         self._workers = {name: kept.get(name) or self._start(name) for name in new.tasks}
         for name, worker in self._workers.items():
-            while name not in kept and not worker.snapshot and not worker.error:
+            while name not in kept and not worker.serving and not worker.error:
                 time.sleep(0.05)
         self.raise_any_error()
         self._stand_ins = {}
 
     def _require_compatible(self, new: Settings) -> None:
-        for key in ("listen", "state_dir"):
+        for key in ("listen", "state_dir", "cluster"):
             if getattr(new, key) != getattr(self.settings, key):
                 raise BadInput(f"`{key}` cannot change while mccmon runs. Restart it instead.")
         for name, worker in self._workers.items():

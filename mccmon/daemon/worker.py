@@ -45,6 +45,10 @@ class Worker(threading.Thread):
         self._ready = False
         self._checkpoints = Checkpoints() if open_store else None
 
+    @property
+    def serving(self) -> bool:
+        return self.snapshot is not None
+
     def stop(self) -> None:
         """Ask it to write a last checkpoint and end."""
         self._stopping.set()

@@ -88,6 +88,9 @@ class Join:
         """Everything that was counted at a later time still has its entry."""
         return int(self._ledger["unremembered"])
 
+    def counted_elsewhere(self, time: int) -> None:
+        self._ledger["unremembered"] = max(self.unremembered, time)
+
     def read(self, arrivals: Arrivals, order: Ints, now: int) -> Iterator[Changes]:
         """Apply the events at these indexes, in this order."""
         self._relax_sampling(now)

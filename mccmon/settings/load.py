@@ -17,7 +17,7 @@ from mccmon.settings.root import DEFAULT_TASK, Environment, Settings
 from mccmon.settings.yaml_file import read_yaml
 
 _MOST_ERRORS = 10
-_STARTS_WITH_A_PLACE = re.compile(r"[a-z_]+(\[\d+\])?(\.[a-z_]+)*: ")
+_STARTS_WITH_A_PLACE = re.compile(r"[a-z_]+(\[\d+\])?(\.[\w.-]+)*: ")
 _PLAINER = {
     "missing": "this is required",
     "model_type": "this takes keys with values",
@@ -42,6 +42,7 @@ class Flags:
     windows: Sequence[str] = ()
     alert_below: float | None = None
     log_format: str | None = None
+    cluster: str | None = None
 
 
 NO_FLAGS = Flags()
@@ -76,6 +77,7 @@ def _flag_layer(flags: Flags, tasks: Any) -> Layer:
         listen=flags.listen,
         state_dir=flags.state_dir,
         kafka=_given(bootstrap_servers=flags.bootstrap_servers),
+        cluster=_given(name=flags.cluster),
         log=_given(format=flags.log_format),
     )
     if not isinstance(tasks, dict):
@@ -109,7 +111,7 @@ def _explain(details: ErrorDetails, layers: dict[str, Layer]) -> str:
         )
     if _STARTS_WITH_A_PLACE.match(cause):
         location = (*location, *re.findall(r"[a-z_]+", cause)[:1])
-        place = f"{place}.{cause.split(': ')[0]}"
+        place = f"{place}.{cause.split(': ')[0]}".lstrip(".")
         cause = cause.split(": ", 1)[1]
     # The layer that reaches furthest along the place is the one that put it there.
     origin = max(reversed(layers), key=lambda name: _reach(layers[name], location))

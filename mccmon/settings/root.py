@@ -2,14 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from mccmon.settings.cluster import ClusterSettings
 from mccmon.settings.kafka import KafkaSettings
 from mccmon.settings.source import RegistrySettings
-from mccmon.settings.task import TaskSettings
+from mccmon.settings.task import TaskSettings, pairs_of
 from mccmon.settings.values import Duration, Section, written
 
 DEFAULT_TASK = "default"
@@ -32,6 +33,7 @@ class Settings(Section):
     """How often state is saved. A crash loses nothing either way: what came after is read again."""
     log: LogSettings = LogSettings()
     kafka: KafkaSettings = KafkaSettings()
+    cluster: ClusterSettings = ClusterSettings()
     schema_registry: RegistrySettings | None = None
     tasks: dict[Annotated[str, StringConstraints(min_length=1)], TaskSettings] = Field(
         default={}, max_length=200
@@ -56,6 +58,15 @@ class Settings(Section):
                     f'"{name}" cannot name a task. Use up to 100 letters, digits, `_`, `-` and `.`'
                 )
         return tasks
+
+    @model_validator(mode="after")
+    def _tasks_suit_a_cluster(self) -> Self:
+        for name, task in self.tasks.items() if self.cluster.name else ():
+            if any(source.file for source in task.sources):
+                raise ValueError(f"tasks.{name}.sources: a cluster cannot share files. Send them to a topic")
+            if any(map(pairs_of, [*(task.windows or ()), *(rule.window or "" for rule in task.alerts)])):
+                raise ValueError(f"tasks.{name}.windows: a cluster has no `last_N` windows. Use a duration")
+        return self
 
 
 class Environment(Settings, BaseSettings):

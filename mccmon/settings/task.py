@@ -15,6 +15,8 @@ ALL = "all"
 AS_PREDICTED = "prediction"
 BUILT_IN_ALERTS = ("drift", "prediction_shift", "stalled", "data_gap", "class_mismatch")
 _DEFAULT_WINDOWS = ("1h", "24h", "7d", "last_1000")
+MOST_NAMES = 60_000
+"""Names have 16-bit codes, of which a few are reserved."""
 _MOST_PAIRS = 1_000_000
 
 Severity = Literal["info", "warning", "critical"]
@@ -56,11 +58,11 @@ class OutcomeSettings(Section):
 
 
 class Limits(Section):
-    models: int = Field(default=1_000, ge=1, le=60_000)
+    models: int = Field(default=1_000, ge=1, le=MOST_NAMES)
     """Events of further models are rejected."""
-    classes: int = Field(default=1_000, ge=2, le=60_000)
+    classes: int = Field(default=1_000, ge=2, le=MOST_NAMES)
     """Events with further classes are rejected."""
-    slice_values: int = Field(default=100, ge=1, le=60_000)
+    slice_values: int = Field(default=100, ge=1, le=MOST_NAMES)
     """Further values of a slice count as `__other__`."""
     name_length: int = Field(default=200, ge=1, le=10_000)
     """Characters in the name of a model, class or slice value."""

@@ -1,15 +1,16 @@
 """Events → cells: the names, the join and the windows of one task, or of one shard of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.durable import Composite, Document, Durable, Stored
 from mccmon.base.time import NO_TIME
-from mccmon.decode.events import Events
-from mccmon.join.admission import Refusals, admit, blank, models_of
+from mccmon.decode.events import Coded, Events
+from mccmon.join.admission import Refusals, admit, blank
 from mccmon.join.join import Join
 from mccmon.join.names import OTHER_VALUE, Vocabularies, Vocabulary
 from mccmon.join.records import NONE, Arrivals
@@ -19,11 +20,16 @@ from mccmon.windows.delays import Delays
 from mccmon.windows.evidence import NO_SIGHTINGS, Evidence, fresh_evidence, settled_pairs
 from mccmon.windows.silence import Settling
 from mccmon.windows.tally import FIRST_SLICE, select
+from mccmon.windows.window import Delta
 from mccmon.windows.windows import Windows
+
+Tap: TypeAlias = Callable[[Delta, Evidence], None]
+"""Is shown all that is counted. The delta lasts only for the call."""
 
 
 class Counts(Composite):
-    def __init__(self, settings: TaskSettings) -> None:
+    def __init__(self, settings: TaskSettings, tap: Tap | None = None) -> None:
+        self._tap = tap
         self._settings = settings
         self.vocabularies = Vocabularies(settings)
         self.join = Join(settings, *map(self.vocabularies.models.code, settings.compare or ()))
@@ -58,13 +64,19 @@ class Counts(Composite):
     def count(self, arrivals: Arrivals, order: Ints) -> Iterator[Evidence]:
         """Count the arrivals at these indexes, as far as the result is iterated."""
         for changes in self.join.read(arrivals, order, self.clock):
-            self.windows.add(changes, self.clock, self._keeps_scores)
+            delta = self.windows.add(changes, self.clock, self._keeps_scores)
             evidence = fresh_evidence(changes)
             if len(evidence.delay):
                 self._delays.value = self.delays.plus(evidence.delay)
-            yield (
-                replace(evidence, pairs=NO_SIGHTINGS, delay=np.empty(0)) if self.settling.after else evidence
-            )
+            if self._tap:
+                self._tap(delta, evidence)
+            yield self._unless_unsettled(evidence)
+
+    def add_up(self, delta: Delta, evidence: Evidence) -> Evidence:
+        """Count what the `tap` of another's counts was given."""
+        self.windows.add_delta(delta, self.clock)
+        self.join.counted_elsewhere(int(delta.times.max(initial=NO_TIME)))
+        return self._unless_unsettled(evidence)
 
     def settle(self) -> Evidence | None:
         """The pairs that have settled since the last call."""
@@ -75,15 +87,12 @@ class Counts(Composite):
         pairs = settled_pairs(self.windows.lifetime.timeline(first + (first == NO_TIME), end))
         return Evidence(pairs, np.zeros(len(pairs)), NO_SIGHTINGS)
 
-    def lacks_room_for_names(self, events: Events) -> bool:
-        vocabularies, columns = (
-            [self.vocabularies.models, *self.vocabularies.slices],
-            [models_of(events), *events.slices],
-        )
-        return sum(map(Vocabulary.lacks_room, vocabularies, columns)) > 0
+    def lacks_room_for(self, models: Coded, slices: Sequence[Coded]) -> bool:
+        vocabularies = [self.vocabularies.models, *self.vocabularies.slices]
+        return sum(map(Vocabulary.lacks_room, vocabularies, [models, *slices])) > 0
 
     def release_idle_names(self, models: set[str], values: set[tuple[int, int]]) -> list[int]:
-        """Free the places of all names, but for those given, that are in no time window and have nothing waiting.
+        """Free the places of names, other than these, that are in no time window and have nothing waiting.
 
         Returns the models that went. An idle slice value's pairs stay in `all`, as `__other__`.
         """
@@ -119,6 +128,10 @@ class Counts(Composite):
     @property
     def _keeps_scores(self) -> bool:
         return len(self.vocabularies.classes.names) <= 2
+
+    def _unless_unsettled(self, evidence: Evidence) -> Evidence:
+        """Where pairs have to settle, they are evidence only once they have."""
+        return replace(evidence, pairs=NO_SIGHTINGS, delay=np.empty(0)) if self.settling.after else evidence
 
     def _default_class(self) -> int | None:
         default = self._settings.outcomes.default

@@ -19,6 +19,10 @@ class Delays(msgspec.Struct, frozen=True):
     counts: tuple[int, ...] = (0,) * (len(DELAY_BOUNDS) + 1)
     total_seconds: float = 0
 
+    def __add__(self, other: "Delays") -> "Delays":
+        counts = tuple(a + b for a, b in zip(self.counts, other.counts, strict=True))
+        return Delays(counts, self.total_seconds + other.total_seconds)
+
     def plus(self, seconds: Floats) -> "Delays":
         counts = np.array(self.counts)
         _count(seconds, _BOUNDS, counts)

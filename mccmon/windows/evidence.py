@@ -33,6 +33,14 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.time)
 
+    @classmethod
+    def of(cls, rows: Records, step: int = 1) -> "Sightings":
+        """From CELL rows whose buckets are this long."""
+        model, actual, predicted = (rows[name].astype(np.int64) for name in ("model", "actual", "predicted"))
+        return cls(
+            rows["bucket"] * step, model, actual, predicted, rows["count"].copy(), rows["weight"].copy()
+        )
+
 
 _NONE = np.empty(0, np.int64)
 NO_SIGHTINGS = Sightings(_NONE, _NONE, _NONE, _NONE, _NONE, np.empty(0))
@@ -61,9 +69,7 @@ def fresh_evidence(changes: Changes) -> Evidence:
 def settled_pairs(timeline: Timeline) -> Sightings:
     rows = select(timeline.rows, timeline.rows["actual"] != NONE)
     rows = rows.take(np.lexsort([rows[name] for name in ("predicted", "actual", "model", "bucket")]))
-    model, actual, predicted = (rows[name].astype(np.int64) for name in ("model", "actual", "predicted"))
-    time = rows["bucket"] * timeline.step
-    return Sightings(time, model, actual, predicted, rows["count"].copy(), rows["weight"].copy())
+    return Sightings.of(rows, timeline.step)
 
 
 @loop

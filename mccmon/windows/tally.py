@@ -167,8 +167,11 @@ class Tally:
         self._table.touch(touched)
 
     def replace(self, rows: Records, buckets: Ints) -> None:
-        """Hold just these rows, in these buckets."""
-        rows = summed(rows, buckets)
+        """Hold just these rows, moved to these buckets."""
+        self.hold(summed(rows, buckets))
+
+    def hold(self, rows: Records) -> None:
+        """Hold just these rows, which must be of different cells and belong to nobody else."""
         self._table.columns, self._table.length = (rows if len(rows) else np.empty(1, CELL),), len(rows)
         self._table.renumbered()
         self._resize(max(64, 1 << (2 * len(rows)).bit_length()))

@@ -41,8 +41,14 @@ class Windows(Composite):
         self._added: list[Timed | Newest] = []
         self._dropped_keys: list[str] = []
 
-    def add(self, changes: Changes, now: int, scores: bool) -> None:
-        self._add(self._every, changes, now, scores)
+    def add(self, changes: Changes, now: int, scores: bool) -> Delta:
+        """Returns the changes added up, which lasts until the next call."""
+        return self._add(self._every, changes, now, scores)
+
+    def add_delta(self, delta: Delta, now: int) -> None:
+        """For a task without `last_N` windows, which need each pair on its own."""
+        for window in (*self.sliding.values(), self.lifetime, self._trend):
+            window.add(delta, now)
 
     def cells(self, name: str, now: int) -> Cells:
         return self._named[name].cells(now)
@@ -95,16 +101,15 @@ class Windows(Composite):
         super().saved()
         self._dropped_keys = []
 
-    def _add(self, windows: list[Timed | Newest], changes: Changes, now: int, scores: bool) -> None:
-        if not len(changes.records):
-            return
+    def _add(self, windows: list[Timed | Newest], changes: Changes, now: int, scores: bool) -> Delta:
         # Adding up once by tick leaves each window a few rows to take, instead of every change.
-        tick = math.gcd(*(window.step for window in windows if isinstance(window, Timed))) or 1
+        tick = math.gcd(self.lifetime.step, self._trend.step, *(each.step for each in self.sliding.values()))
+        self._way_station.clear()
         self._way_station.add_changes(changes, changes.records["time"] // tick, scores)
         delta = Delta(self._way_station.rows, self._way_station.rows["bucket"] * tick)
-        for window in windows:
+        for window in windows if len(changes.records) else ():
             if isinstance(window, Timed):
                 window.add(delta, now)
             else:
                 window.add(changes, now)
-        self._way_station.clear()
+        return delta

@@ -65,7 +65,7 @@ def stored_positions(journal):
 
 def await_progress(journal, checkpoints):
     """Wait until that many checkpoints have moved the positions, or for a while. Returns the positions."""
-    seen, deadline = [None], time.monotonic() + 10
+    seen, deadline = [None], time.monotonic() + 3
     while len(seen) < 2 + checkpoints and (time.monotonic() < deadline or len(seen) < 2):
         if (positions := stored_positions(journal)) not in seen:
             seen.append(positions)
@@ -109,6 +109,7 @@ def test_random_kills_leave_no_trace(broker, tmp_path):
             if rng.random() < 0.1:
                 time.sleep(2 * rng.random())  # While it starts, or restores.
             else:
+                daemon.until(lambda _: True)
                 places.add(await_progress(journal, checkpoints=rng.randint(1, 2)))
                 if kill % 2:
                     time.sleep(rng.random() * 0.03)
