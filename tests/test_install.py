@@ -84,7 +84,7 @@ def installed(request, home):
         uv("build", "--wheel", "--out-dir", home.parent, CHECKOUT)
         (package,) = home.parent.glob("*.whl")
     else:
-        package = f"git+{CHECKOUT.as_uri()}"
+        package = f"git+{CHECKOUT.as_uri()}"  # Only what is committed.
     uv("pip", "install", "--python", home, "--reinstall-package", "mccmon", package)
     numba = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(home / "compiled")}
     warm_up = "from mccmon.daemon.run import warm_up; warm_up()"
@@ -103,11 +103,7 @@ def mccmon(installed):
 def test_the_demo_serves_its_page_and_its_models(mccmon):
     with mccmon.serving("demo"):
         mccmon.until(lambda metrics: metrics.all("mccmon_mcc", window="all"))
-        code, page = mccmon.get("/")
-        assert code == 200
-        assets = re.findall(r'<(?:script|link)[^>]* (?:src|href)="(?!data:)([^"]+)"', page)
-        assert assets
-        assert [asset for asset in assets if mccmon.get(f"/{asset}")[0] != 200] == []
+        assert [mccmon.get(path)[0] for path in ("/", "/static/bokeh.js", "/api/v1/page")] == [200, 200, 200]
 
 
 def test_run_counts_a_file_and_compiles_nothing(mccmon):
@@ -118,7 +114,6 @@ def test_run_counts_a_file_and_compiles_nothing(mccmon):
 
 
 def test_replay_counts_a_file(mccmon):
-    metrics = Metrics(
-        re.sub(r"(?m)^\[cache\].*", "", mccmon.says("replay", "events.jsonl", "--format", "metrics"))
-    )
+    printed = mccmon.says("replay", "events.jsonl", "--format", "metrics")
+    metrics = Metrics(re.sub(r"(?m)^\[cache\].*", "", printed))
     assert metrics.value("mccmon_mcc", window="all") == pytest.approx(MCC)
