@@ -1,7 +1,7 @@
 """How far one partition has been fetched, and what each answer of its leader means for that."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import errors
@@ -23,8 +23,7 @@ class Fetched:
     """One answer about one partition."""
 
     stream: Stream
-    chunk: Chunk | None
-    """None if the position has not moved."""
+    chunks: list[Chunk]
     end: int
     """The offset below which all is committed or aborted. An open transaction holds it back."""
     high_watermark: int
@@ -49,6 +48,17 @@ class News:
     losses: list[Loss] = field(default_factory=list)
     incidents: list[tuple[str, str]] = field(default_factory=list)
     """Each as the topic and what befell it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    """What the answers in one response share."""
+
+    splitter: Splitter
+    asked: int
+    now: int
+    crowded: bool
+    """Whether the response is so full that a partition may have found no room in it."""
 
 
 class Cursor:
@@ -96,7 +106,12 @@ class Cursor:
         elif partition.leader and partition.leader != self.partition.leader:
             news.incidents.append((topic, "leader_changed"))
         if partition.topic_id and not self.position.topic_id:
-            self.position = replace(self.position, topic_id=partition.topic_id)
+            self.position = self.position._replace(topic_id=partition.topic_id)
+        if not partition.leader:
+            self.waiting_since = self.waiting_since or time.monotonic()
+            self.problem = (
+                f'A partition of the topic "{topic}" has no leader. Start the brokers that hold it.'
+            )
         self.partition = partition
 
     def vanish(self, now: int, news: News) -> None:
@@ -104,7 +119,8 @@ class Cursor:
         if self.end is not None and self.behind:
             message = f'The topic "{self.stream.name}" was deleted. What was unread is lost.'
             news.losses.append(Loss(self.stream.name, message, now))
-        self.end, self.waiting_since = self.position.offset, None
+        self.end = self.position.offset
+        self.answered()
 
     def take_offset(self, answer: Any, news: News) -> None:
         """Go on from the answer to a lookup."""
@@ -129,51 +145,47 @@ class Cursor:
             )
             news.incidents.append((self.stream.name, "log_truncated"))
             offset = answer.offset
-        self.position = replace(self.position, offset=offset, epoch=-1)
+        self.position = self.position._replace(offset=offset, epoch=-1)
 
-    def take_records(
-        self, answer: Any, splitter: Splitter, asked: int, now: int, crowded: bool, news: News
-    ) -> int:
-        """Go on from the answer to a fetch, and return the memory it takes.
-
-        In a `crowded` fetch, other partitions may have left no room for this one.
-        """
+    def take_records(self, answer: Any, occasion: Occasion, news: News) -> int:
+        """Go on from the answer to a fetch, and return the memory that it takes."""
         if answer.error_code == errors.OffsetOutOfRangeError.errno:
+            self.answered()
             self.lookup = EARLIEST
             return 0
         self._check(answer.error_code)
         if (fork := answer.diverging_epoch) and fork.end_offset >= 0:
             offset = min(self.position.offset, fork.end_offset)
-            self.position, self.end = replace(self.position, offset=offset, epoch=fork.epoch), None
+            self.position, self.end = self.position._replace(offset=offset, epoch=fork.epoch), None
             news.incidents.append((self.stream.name, "log_truncated"))
             return 0
         self._placed = True
-        self.end = end = (
-            answer.last_stable_offset if answer.last_stable_offset >= 0 else answer.high_watermark
-        )
-        chunk = self._split(answer, splitter, end, now, news) if answer.records else None
+        self.end = answer.last_stable_offset if answer.last_stable_offset >= 0 else answer.high_watermark
+        jump = [] if self.position is self._reported else [Chunk.empty(self.position)]
+        chunk = self._split(answer, self.end, occasion, news) if answer.records else None
         if chunk is not None or not self.behind:
             self._empty_since = None
-        elif not crowded:
-            self._expect_a_larger_batch(answer)
-        if chunk is None and self.position is not self._reported:
-            chunk = Chunk.empty(self.position)
-        self._reported = self.position
+        elif not occasion.crowded:
+            self._got_no_batch(cut_short=bool(answer.records))
         if self._loss and (chunk or not self.behind):
-            news.losses.append(Loss(self.stream.name, self._loss, int(chunk.arrival[0]) if chunk else now))
+            until = int(chunk.arrival[0]) if chunk else occasion.now
+            news.losses.append(Loss(self.stream.name, self._loss, until))
             self._loss = None
-        high_watermark = answer.high_watermark if self.end == end else self.end
-        news.fetched.append(Fetched(self.stream, chunk, self.end, high_watermark, asked))
+        self._reported, chunks = self.position, jump if chunk is None else [*jump, chunk]
+        news.fetched.append(Fetched(self.stream, chunks, self.end, answer.high_watermark, occasion.asked))
         return chunk.size if chunk else 0
+
+    def answered(self) -> None:
+        self.waiting_since = self.problem = None
 
     def _check(self, code: int) -> None:
         if code:
             raise Unavailable(unreadable(self.stream.name, errors.for_code(code)))
-        self.waiting_since = self.problem = None
+        self.answered()
 
-    def _split(self, answer: Any, splitter: Splitter, end: int, now: int, news: News) -> Chunk | None:
+    def _split(self, answer: Any, end: int, occasion: Occasion, news: News) -> Chunk | None:
         aborted = [(each.first_offset, each.producer_id) for each in answer.aborted_transactions or ()]
-        split = splitter.split(answer.records, self.position, end, aborted, now)
+        split = occasion.splitter.split(answer.records, self.position, end, aborted, occasion.now)
         self._batch_size = split.next_batch or self._batch_size
         if split.fault and self._suspect != self.position.offset:
             self._suspect = self.position.offset  # It may have been damaged on the way, so ask once more.
@@ -191,10 +203,14 @@ class Cursor:
         self.position = split.chunk.after
         return split.chunk
 
-    def _expect_a_larger_batch(self, answer: Any) -> None:
-        """A broker sends nothing of a batch that is larger than what was asked for."""
-        if not answer.records:
+    def _got_no_batch(self, cut_short: bool) -> None:
+        if not cut_short:  # A broker sends nothing of a batch that is larger than what was asked for.
             self._batch_size = min(max(4 * self._batch_size, 256 << 10), _LARGEST_GUESS)
         self._empty_since = self._empty_since or time.monotonic()
-        if time.monotonic() - self._empty_since > _HOLLOW_AFTER:
-            self.end = self.position.offset
+        if time.monotonic() - self._empty_since < _HOLLOW_AFTER:
+            return
+        if cut_short:
+            self.waiting_since = self._empty_since
+            place = self.stream.place(self.position.offset)
+            raise Unavailable(f"{place}: the broker sends no whole record batch. Repair or delete it there.")
+        self.end = self.position.offset

@@ -14,7 +14,7 @@ from kafka.protocol.consumer import FetchRequest, ListOffsetsRequest
 
 from mccmon.base.errors import Unavailable
 from mccmon.sources.batch import Stream
-from mccmon.sources.kafka.cursor import Cursor, News
+from mccmon.sources.kafka.cursor import Cursor, News, Occasion
 from mccmon.sources.kafka.network import SILENT, Address, Network
 from mccmon.sources.kafka.records import Position, Splitter
 from mccmon.sources.kafka.topics import Layout
@@ -36,13 +36,34 @@ _READ_COMMITTED = 1
 class _Leader:
     """A broker, and the one request that it may have open."""
 
+    address: Address
     cursors: list[Cursor] = field(default_factory=list)
     reply: Future[Any] | None = None
-    questions: dict[tuple[Any, int], tuple[Cursor, Position]] = field(default_factory=dict)
-    """Who asked, and from where. The key has the topic's name, or its id where the broker answers by id."""
+    questions: dict[Cursor, Position] = field(default_factory=dict)
+    """Who asked, and from where."""
     asked: int = 0
     sent: float = -math.inf
     rests_until: float = -math.inf
+
+    def fail(self, cursors: Iterable[Cursor], problem: str) -> None:
+        self.rests_until = time.monotonic() + _RETRY_PAUSE
+        for cursor in cursors:
+            cursor.problem = problem
+
+    def match(self, topics: Iterable[tuple[str, list[Any]]]) -> list[tuple[Cursor, Any]]:
+        """Each answer with who asked, unless it has moved on since. A topic may go by its name or its id."""
+        askers = {
+            (topic, cursor.stream.partition): cursor
+            for cursor in self.cursors
+            if self.questions.get(cursor) is cursor.position
+            for topic in (cursor.stream.name, cursor.position.topic_id)
+        }
+        return [
+            (cursor, answer)
+            for topic, answers in topics
+            for answer in answers
+            if (cursor := askers.get((topic, answer.partition_index)))
+        ]
 
 
 class Fetcher:
@@ -50,8 +71,6 @@ class Fetcher:
         self.cursors: dict[Stream, Cursor] = {}
         self.due = math.inf
         """When `request` has more to send even if no answer comes, on the monotonic clock."""
-        self.confused = False
-        """Whether the layout may be out of date."""
         self._network = network
         self._clock = clock
         self._splitter = Splitter()
@@ -60,124 +79,136 @@ class Fetcher:
 
     def assign(self, layout: Layout, starts: Mapping[Stream, Position | None], tail: int = 0) -> None:
         """Fetch just these partitions from now on. `starts` matters only for those that are new here."""
-        cursors = {}
-        for stream, start in starts.items():
-            cursor, partition = self.cursors.get(stream), layout.partitions.get(stream)
-            if partition:
-                cursor = cursor or Cursor(stream, partition, start, tail)
-                cursor.follow(partition, self._news)
-            elif cursor and stream.name not in layout.withheld:
-                cursor.vanish(self._clock(), self._news)
-            if cursor:
-                cursors[stream] = cursor
-        self.cursors = cursors
+        known, self.cursors = self.cursors, {}
         for leader in self._leaders.values():
             leader.cursors = []
-        for cursor in (cursor for stream, cursor in cursors.items() if stream in layout.partitions):
-            if address := cursor.partition.leader:
-                self._leaders.setdefault(address, _Leader()).cursors.append(cursor)
-            else:
-                cursor.waiting_since = cursor.waiting_since or time.monotonic()
-                cursor.problem = f'A partition of "{cursor.stream.name}" has no leader. Start its brokers.'
+        for stream, start in starts.items():
+            if partition := layout.partitions.get(stream):
+                cursor = self.cursors[stream] = known.get(stream) or Cursor(stream, partition, start, tail)
+                cursor.follow(partition, self._news)
+                if address := partition.leader:
+                    self._leaders.setdefault(address, _Leader(address)).cursors.append(cursor)
+            elif stream in known:
+                self.cursors[stream] = known[stream]
+                if stream.name not in layout.withheld:
+                    known[stream].vanish(self._clock(), self._news)
+
+    def request(self, appetite: Callable[[Stream], int]) -> None:
+        """Ask each idle leader for more. `appetite` gives the bytes of memory that a partition may fill."""
+        now, self.due = time.monotonic(), math.inf
+        for leader in self._leaders.values():
+            if leader.reply or not leader.cursors:
+                continue
+            if now < leader.rests_until:
+                self.due = min(self.due, leader.rests_until)
+                continue
+            # One that is owed an answer asks until it has one, or it would count as unreadable for good.
+            wanted = [
+                (cursor, cursor.bytes_for(memory))
+                for cursor in leader.cursors
+                if (memory := appetite(cursor.stream)) or cursor.waiting_since
+            ]
+            if any(cursor.behind for cursor, _ in wanted):
+                self._send(leader, wanted, _LONG_POLL_MS)
+            elif wanted and now < leader.sent + _PAUSE:
+                self.due = min(self.due, leader.sent + _PAUSE)
+            elif wanted:
+                # A long poll would hold up the partitions that are left out, once they want more.
+                self._send(leader, wanted, _LONG_POLL_MS if len(wanted) == len(leader.cursors) else 0)
 
     def collect(self) -> News:
         """Split the answers that have come."""
-        for address, leader in self._leaders.items():
+        for leader in self._leaders.values():
             if leader.reply and leader.reply.done():
                 reply, leader.reply = leader.reply, None
                 try:
                     self._take(leader, reply.result())
                 except Unavailable as error:
-                    self._rest(leader, leader.cursors, _unreachable(address, str(error)))
+                    asked = [cursor for cursor in leader.cursors if cursor in leader.questions]
+                    leader.fail(asked, self._unreachable(leader.address, str(error)))
         news, self._news = self._news, News()
         return news
 
-    def request(self, appetite: Callable[[Stream], int]) -> None:
-        """Ask each idle leader for more. `appetite` gives the bytes of memory that a partition may fill."""
-        now, self.due = time.monotonic(), math.inf
-        for address, leader in self._leaders.items():
-            if leader.reply:
-                continue
-            wanted = [(cursor, size) for cursor in leader.cursors if (size := appetite(cursor.stream))]
-            urgent = any(cursor.behind for cursor, _ in wanted)
-            due = max(leader.rests_until, -math.inf if urgent else leader.sent + _PAUSE)
-            if wanted and now < due:
-                self.due = min(self.due, due)
-            elif wanted:
-                # A long poll would keep the partitions that are left out waiting, should they run dry meanwhile.
-                self._send(address, leader, wanted, long_poll=urgent or len(wanted) == len(leader.cursors))
-
     def problems(self, patience: float = PATIENCE) -> dict[str, str]:
-        """The topics with a partition that has been unreadable for too long, each with the reason."""
-        now = time.monotonic()
-        owed = [cursor for cursor in self.cursors.values() if cursor.waiting_since]
-        self.confused = any(
-            cursor.problem or now - (cursor.waiting_since or now) > PATIENCE / 2 for cursor in owed
-        )
+        """The topics with a partition that has been owed an answer for too long, each with the reason."""
+        since = time.monotonic() - patience
         return {
-            cursor.stream.name: cursor.problem or _unreachable(cursor.partition.leader, SILENT)
-            for cursor in owed
-            if now - (cursor.waiting_since or now) > patience
+            cursor.stream.name: cursor.problem or self._unreachable(cursor.partition.leader, SILENT)
+            for cursor in self.cursors.values()
+            if cursor.waiting_since and cursor.waiting_since < since
         }
 
-    def _send(
-        self, address: Address, leader: _Leader, wanted: list[tuple[Cursor, int]], long_poll: bool
-    ) -> None:
-        if lost := [(cursor, size) for cursor, size in wanted if cursor.lookup]:
-            wanted, request = lost, _offsets_request(cursor for cursor, _ in lost)
+    def is_confused(self) -> bool:
+        """Whether a fresh layout might help."""
+        since = time.monotonic() - PATIENCE / 2
+        return any(
+            cursor.problem or cursor.waiting_since < since
+            for cursor in self.cursors.values()
+            if cursor.waiting_since
+        )
+
+    def _send(self, leader: _Leader, wanted: list[tuple[Cursor, int]], wait_ms: int) -> None:
+        if cursors := [cursor for cursor, _ in wanted if cursor.lookup]:
+            request = _offsets_request(cursors)
         else:
-            # A broker fills its response in the order asked, and the oldest records are needed first.
-            wanted.sort(key=lambda each: (not each[0].behind, each[0].position.arrival))
-            request = _fetch_request(wanted, _LONG_POLL_MS if long_poll else 0)
-        leader.asked, leader.sent, leader.questions = self._clock(), time.monotonic(), {}
-        for cursor, _ in wanted:
+            sizes = _most_urgent(wanted)
+            cursors, request = list(sizes), _fetch_request(sizes, wait_ms)
+        leader.asked, leader.sent = self._clock(), time.monotonic()
+        leader.questions = {cursor: cursor.position for cursor in cursors}
+        for cursor in cursors:
             cursor.waiting_since = cursor.waiting_since or leader.sent
-            for topic in (cursor.stream.name, cursor.position.topic_id):
-                leader.questions[topic, cursor.stream.partition or 0] = (cursor, cursor.position)
-        leader.reply = self._network.start(self._network.ask(address, request, _TIMEOUT))
+        leader.reply = self._network.start(self._network.ask(leader.address, request, _TIMEOUT))
 
     def _take(self, leader: _Leader, response: Any) -> None:
-        is_fetch = response.API_KEY == FetchRequest.API_KEY
-        if is_fetch and response.error_code:
-            raise Unavailable(f"it answers {errors.for_code(response.error_code).__name__}. See its log")
-        if is_fetch:
-            topics = [(t.topic_id.hex if t.topic_id else t.topic, t.partitions) for t in response.responses]
-        else:
-            topics = [(topic.name, topic.partitions) for topic in response.topics]
-        answers = [
-            (leader.questions[topic, each.partition_index], each) for topic, part in topics for each in part
-        ]
-        crowded = is_fetch and sum(len(answer.records or b"") for _, answer in answers) > _FETCH_BYTES // 2
-        now, memory = self._clock(), 0
-        for (cursor, position), answer in answers:
-            if cursor.position is not position or self.cursors.get(cursor.stream) is not cursor:
-                continue  # Overtaken by a new leader's answer, a new topic or a new assignment.
+        if response.API_KEY == FetchRequest.API_KEY:
+            self._take_records(leader, response)
+            return
+        for cursor, answer in leader.match((topic.name, topic.partitions) for topic in response.topics):
             try:
-                if not is_fetch:
-                    cursor.take_offset(answer, self._news)
-                elif memory < _MOST_MEMORY_PER_FETCH:
-                    memory += cursor.take_records(
-                        answer, self._splitter, leader.asked, now, crowded, self._news
-                    )
-                else:
-                    cursor.waiting_since = None
+                cursor.take_offset(answer, self._news)
             except Unavailable as error:
-                self._rest(leader, [cursor], str(error))
+                leader.fail([cursor], str(error))
 
-    def _rest(self, leader: _Leader, cursors: Iterable[Cursor], problem: str) -> None:
-        leader.rests_until = time.monotonic() + _RETRY_PAUSE
-        for cursor in cursors:
-            if cursor.waiting_since:
-                cursor.problem = problem
+    def _take_records(self, leader: _Leader, response: Any) -> None:
+        if response.error_code:
+            raise Unavailable(f"it answers {errors.for_code(response.error_code).__name__}. See its log")
+        answers = leader.match(
+            (topic.topic_id.hex if topic.topic_id else topic.topic, topic.partitions)
+            for topic in response.responses
+        )
+        crowded = sum(len(answer.records or b"") for _, answer in answers) > _FETCH_BYTES // 2
+        occasion, memory = Occasion(self._splitter, leader.asked, self._clock(), crowded), 0
+        for cursor, answer in answers:
+            if memory > _MOST_MEMORY_PER_FETCH:
+                cursor.answered()
+                continue
+            try:
+                memory += cursor.take_records(answer, occasion, self._news)
+            except Unavailable as error:
+                leader.fail([cursor], str(error))
+
+    def _unreachable(self, address: Address | None, cause: str) -> str:
+        problem = f"Cannot read from Kafka at {address}: {cause}."
+        if address in self._network.bootstrap:
+            return problem
+        return f"{problem} That address comes from the broker's `advertised.listeners`."
 
 
-def _unreachable(address: Address | None, cause: str) -> str:
-    return f"Cannot read from the Kafka broker that advertises itself as {address}: {cause}."
+def _most_urgent(wanted: list[tuple[Cursor, int]]) -> dict[Cursor, int]:
+    """In the order that a broker should fill its response in, less those it would have to cut short."""
+    sizes, room = {}, _FETCH_BYTES
+    for cursor, size in sorted(wanted, key=lambda each: (not each[0].behind, each[0].position.arrival)):
+        if cursor.end is None or cursor.waiting_since or not cursor.behind:
+            sizes[cursor] = size
+        elif size <= room or room == _FETCH_BYTES:
+            sizes[cursor] = size
+            room -= size
+    return sizes
 
 
-def _fetch_request(wanted: list[tuple[Cursor, int]], wait_ms: int) -> Any:
+def _fetch_request(sizes: dict[Cursor, int], wait_ms: int) -> Any:
     topics: list[Any] = []
-    for cursor, memory in wanted:
+    for cursor, size in sizes.items():
         name, position = cursor.stream.name, cursor.position
         if not topics or topics[-1].topic != name:
             topic_id = uuid.UUID(position.topic_id) if position.topic_id else None
@@ -189,7 +220,7 @@ def _fetch_request(wanted: list[tuple[Cursor, int]], wait_ms: int) -> Any:
                 fetch_offset=position.offset,
                 last_fetched_epoch=position.epoch,
                 log_start_offset=-1,
-                partition_max_bytes=cursor.bytes_for(memory),
+                partition_max_bytes=size,
             )
         )
     return FetchRequest(

@@ -24,13 +24,13 @@ _IDLE_FOR = 5 * SECOND
 @dataclass(frozen=True, slots=True)
 class Budget:
     records: int = 20_000
-    """In one release, about."""
-    release: int = 8 << 20
+    """In one release, about. Up to twice as many where many partitions must each be cut."""
+    release: int = 12 << 20
     """The bytes in one release, about."""
     ahead: int = 32 << 20
     """The bytes to fetch ahead, over all partitions."""
     least: int = 32 << 10
-    most: int = 2 << 20
+    most: int = 4 << 20
     """The range of one partition's share of those."""
     held: int = 192 << 20
     """Past this many bytes, the oldest records go on without waiting for partitions that may have older."""
@@ -81,18 +81,21 @@ class _Queue:
     def take(self, arrival: int, most: int) -> list[Chunk]:
         """Remove at most `most` records, up to and including those of `arrival`."""
         taken = []
-        while self.chunks and most and self.chunks[0].arrival[0] <= arrival:
-            chunk = self.chunks.popleft()
-            size, count = chunk.size, min(most, int(chunk.arrival.searchsorted(arrival, "right")))
-            if count < len(chunk):
-                chunk, rest = chunk.cut(count)
-                self.chunks.appendleft(rest)
-                size -= rest.size
+        while self.chunks and (
+            count := min(most, int(self.chunks[0].arrival.searchsorted(arrival, "right")))
+        ):
+            chunk = self.chunks[0]
+            if partly := count < len(chunk):
+                chunk, self.chunks[0] = chunk.cut(count)
+            else:
+                self.chunks.popleft()
             taken.append(chunk)
             self.position, most = chunk.after, most - count
-            self.records, self.size = self.records - count, self.size - size
-            self.recently_released += size
+            self.records, self.size = self.records - count, self.size - chunk.size
+            self.recently_released += chunk.size
             self.settle()
+            if partly:
+                break
         return taken
 
 
@@ -128,12 +131,11 @@ class Merge:
 
     def add(self, fetched: Fetched) -> None:
         queue = self._queues[fetched.stream]
-        if (chunk := fetched.chunk) is not None:
-            size = chunk.size
+        for chunk in fetched.chunks:
             queue.chunks.append(chunk)
             queue.fetched, queue.arrival = chunk.after.offset, chunk.after.arrival
-            queue.records, queue.size = queue.records + len(chunk), queue.size + size
-            self._size += size
+            queue.records, queue.size = queue.records + len(chunk), queue.size + chunk.size
+            self._size += chunk.size
             self._moved = True
         idle = queue.fetched >= fetched.end
         queue.horizon = max(queue.arrival, fetched.asked + _IDLE_FOR) if idle else queue.arrival
@@ -198,10 +200,11 @@ class Merge:
         """Where a release of about the budgeted size ends, judged by every so many records."""
         queues = self._queues.values()
         waiting = sum(queue.records for queue in queues)
-        wanted = max(1, min(self._budget.records, self._budget.release * waiting // self._size))
+        records = self._budget.records * min(200, 100 + len(queues)) // 100
+        wanted = max(1, min(records, self._budget.release * waiting // self._size))
         if waiting <= wanted:
             return _Limit(NEVER, 0)
-        step = max(1, wanted // (2 * sum(len(queue.chunks) for queue in queues)))
+        step = max(1, wanted // (4 * sum(queue.records > 0 for queue in queues)))
         samples, places = [], []
         for rank, queue in enumerate(queues):
             before = 0

@@ -23,6 +23,8 @@ from mccmon.sources.kafka.options import client_options
 SILENT = "it does not answer. Check that it is running and can be reached from here"
 
 _CONNECT_TIMEOUT = 10
+# A later connection reads the files again, since secrets and certificates get rotated.
+_OPTIONS_LAST = 5
 _SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 
 Result = TypeVar("Result")
@@ -46,7 +48,8 @@ class Network:
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
         self.bootstrap = [Address(host, port) for host, port, _ in collect_hosts(settings.bootstrap_servers)]
-        self._options: dict[str, Any] | None = client_options(settings)
+        self._options = client_options(settings)
+        self._options_read = time.monotonic()
         self._connections: dict[tuple[Address, type], KafkaConnection] = {}
         self._finished = threading.Event()
         self._loop = NetworkSelector(client_id=settings.client_id)
@@ -80,7 +83,6 @@ class Network:
                 self._connections[lane] = await self._connect(address)
             return await self._connections[lane].send_request(request, timeout * 1000)
         except Exception as error:
-            self._options = None  # Read the files again, in case a secret has been rotated.
             raise _explain(error, self.settings) from None
 
     async def sleep(self, seconds: float) -> None:
@@ -97,8 +99,9 @@ class Network:
             connection.close(errors.Cancelled())
 
     async def _connect(self, address: Address) -> KafkaConnection:
-        options = self._options = self._options or client_options(self.settings)
-        deadline = time.monotonic() + _CONNECT_TIMEOUT
+        if time.monotonic() - self._options_read > _OPTIONS_LAST:
+            self._options, self._options_read = client_options(self.settings), time.monotonic()
+        options, deadline = self._options, time.monotonic() + _CONNECT_TIMEOUT
         sock = await create_connection(self._loop, *address, _SOCKET_OPTIONS, timeout_at=deadline)
         if "ssl_context" in options:
             transport = TlsTransport(self._loop, sock, host=address.host, **options)

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +28,7 @@ def warm_up() -> None:
     data, batches = np.frombuffer(b"", np.uint8), np.empty(0, wire.BATCH)
     table, none = np.empty((wire.ROWS, 0), np.int64), np.empty(0, np.int64)
     wire.find_batches(data, batches, 0)
+    wire.chain_checksums(data.copy(), batches)
     wire.empty_aborted(batches, none, none)
     wire.count_records(batches)
     wire.split_records(data, batches, 0, table)
@@ -39,12 +39,7 @@ def to_positions(places: Mapping[Stream, Position]) -> Positions:
     """As `{topic: {partition: [topic id, offset, epoch, arrival]}}`."""
     topics: defaultdict[str, dict[str, list[str | int | None]]] = defaultdict(dict)
     for stream, place in places.items():
-        topics[stream.name][str(stream.partition)] = [
-            place.topic_id,
-            place.offset,
-            place.epoch,
-            place.arrival,
-        ]
+        topics[stream.name][str(stream.partition)] = list(place)
     return dict(topics)
 
 
@@ -71,7 +66,7 @@ class KafkaReader:
         self._clock = clock
         # Kept for topics that are missing or no longer named, too, so that none is ever read twice.
         self._saved = {
-            stream: replace(place, arrival=min(place.arrival, clock()))
+            stream: place._replace(arrival=min(place.arrival, clock()))
             for stream, place in from_positions(positions).items()
         }
         self._positions = positions
@@ -120,7 +115,7 @@ class KafkaReader:
     def _step(self) -> dict[str, str]:
         """Take in what the brokers have answered. Returns why each unreadable topic is so."""
         self._report(self._fetcher.collect())
-        self._topics.refresh(hurry=self._fetcher.confused or any(self._absences.values()))
+        self._topics.refresh(hurry=self._fetcher.is_confused() or any(self._absences.values()))
         if self._topics.layout and self._topics.layout is not self._layout:
             self._follow(self._topics.layout)
         if self._group:
@@ -192,7 +187,7 @@ class KafkaReader:
                 lag for topic in topics if topic not in problems and (lag := lags.get(topic)) is not None
             ]
             problem = next((problems[topic] for topic in topics if topic in problems), None)
-            if problem or not self._layout.partitions:
+            if not self._layout.partitions:
                 problem = self._topics.problem or problem
             lag = sum(known) if topics and len(known) == len(topics) else None
             health.append(Health(source, lag, problem or self._absences.get(source)))

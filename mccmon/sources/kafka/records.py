@@ -1,8 +1,8 @@
 """One partition's part of a fetch, as columns."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from crc32c import crc32c
@@ -16,10 +16,11 @@ from mccmon.sources.kafka.compression import Inflater
 LARGEST_BATCH = 64 << 20
 # Once this much is inflated, the rest of a fetch is left for the next one.
 _ENOUGH_INFLATED = 8 << 20
+# For more and smaller batches than this, a call for each checksum costs more than a copy of them all.
+_FEW_BATCHES, _SMALL_BATCH = 16, 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Position:
+class Position(NamedTuple):
     """Where reading goes on in a partition."""
 
     topic_id: str | None
@@ -30,40 +31,35 @@ class Position:
     """The arrival of the record before."""
 
 
-@dataclass(frozen=True, slots=True)
 class Chunk:
     """Consecutive committed records of one partition. There may be none, where only the position moves."""
 
-    data: Bytes
-    table: Ints
-    """A column for each record, with the rows that `wire` names."""
-    after: Position
+    __slots__ = ("after", "arrival", "data", "size", "table")
+
+    def __init__(self, data: Bytes, table: Ints, after: Position, size: int) -> None:
+        self.data = data
+        self.table = table
+        """A column for each record, with the rows that `wire` names."""
+        self.arrival: Ints = table[wire.ARRIVAL]
+        self.after = after
+        self.size = size
+        """The memory that it takes. A part of a chunk is charged its share."""
 
     @classmethod
     def empty(cls, after: Position) -> Self:
-        return cls(np.empty(0, np.uint8), np.empty((wire.ROWS, 0), np.int64), after)
+        return cls(np.empty(0, np.uint8), np.empty((wire.ROWS, 0), np.int64), after, 0)
 
     def __len__(self) -> int:
-        return int(self.table.shape[1])
-
-    @property
-    def arrival(self) -> Ints:
-        return self.table[wire.ARRIVAL, :]
-
-    @property
-    def size(self) -> int:
-        """The memory that its records take."""
-        if not len(self):
-            return 0
-        first, last = _extent(self.table)
-        return last - first + self.table.nbytes
+        return len(self.arrival)
 
     def cut(self, count: int) -> tuple["Chunk", "Chunk"]:
         """The first `count` records, at least one, and the rest."""
-        last = self.table[:, count - 1].tolist()
+        last, size = self.table[:, count - 1].tolist(), self.size * count // len(self.arrival)
         between = Position(self.after.topic_id, last[wire.OFFSET] + 1, last[wire.EPOCH], last[wire.ARRIVAL])
-        head, tail = self.table[:, :count], self.table[:, count:]
-        return Chunk(self.data, head, between), Chunk(self.data, tail, self.after)
+        return (
+            Chunk(self.data, self.table[:, :count], between, size),
+            Chunk(self.data, self.table[:, count:], self.after, self.size - size),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +91,6 @@ class Splitter:
         batches = np.empty(len(data) // wire.HEADER_SIZE, wire.BATCH)
         batches = batches[: wire.find_batches(data, batches, end_offset)]
         batches = batches[: _count_intact(fetched, batches)]
-        ends = batches["end"].copy()
         if transactions := sorted(aborted):
             first_offsets, producers = np.array(transactions, np.int64).T.copy()
             wire.empty_aborted(batches, producers, first_offsets)
@@ -110,10 +105,16 @@ class Splitter:
         if not sound:
             return _nothing_read(fetched, start, end_offset, fault)
         arrival = wire.fill_arrivals(table, count, start.arrival, now)
-        last, used = batches[sound - 1], int(ends[sound - 1])
+        last = batches[sound - 1]
+        size = _batch_size(fetched, int(last["at"]))
+        used = int(last["at"]) + size
         after = Position(start.topic_id, int(last["next_offset"]), int(last["epoch"]), arrival)
-        chunk = Chunk(data, table[:, :count], after if after.offset > start.offset else start)
-        return Split(chunk, used, _batch_size(fetched, used) or used - int(last["at"]))
+        if after.offset <= start.offset:
+            after = start
+        chunk = (
+            Chunk(data, table[:, :count], after, data.nbytes + table.nbytes) if count else Chunk.empty(after)
+        )
+        return Split(chunk, used, _batch_size(fetched, used) or size)
 
     def _inflate(self, fetched: bytes, batches: Records) -> tuple[Bytes, Records]:
         """The records of the first batches, one after another, and those batches pointing at them."""
@@ -136,7 +137,8 @@ def gather(chunks: Sequence[tuple[Stream, Chunk]]) -> Messages:
     streams = {stream: index for index, stream in enumerate(dict.fromkeys(stream for stream, _ in chunks))}
     stretches, shifts, size = [], [], 0
     for _, chunk in chunks:
-        first, last = _extent(chunk.table)
+        first = chunk.table.item(wire.KEY, 0)
+        last = chunk.table.item(wire.HEADERS, -1) + chunk.table.item(wire.HEADERS_LENGTH, -1)
         stretches.append(chunk.data[first:last])
         shifts.append(size - first)
         size += last - first
@@ -156,12 +158,13 @@ def gather(chunks: Sequence[tuple[Stream, Chunk]]) -> Messages:
     )
 
 
-def _extent(table: Ints) -> tuple[int, int]:
-    return table.item(wire.KEY, 0), table.item(wire.HEADERS, -1) + table.item(wire.HEADERS_LENGTH, -1)
-
-
 def _count_intact(fetched: bytes, batches: Records) -> int:
     """How many batches come before the first whose checksum is wrong."""
+    if len(batches) > _FEW_BATCHES and batches["end"][-1] < len(batches) * _SMALL_BATCH:
+        chained = np.frombuffer(fetched, np.uint8)[: batches["end"][-1]].copy()
+        wire.chain_checksums(chained, batches)
+        if crc32c(chained[wire.ATTRIBUTES_AT :].data) == batches["crc"][-1]:
+            return len(batches)
     covered = map(slice, (batches["at"] + wire.ATTRIBUTES_AT).tolist(), batches["end"].tolist())
     checksums = map(crc32c, map(memoryview(fetched).__getitem__, covered))
     wrong = np.fromiter(checksums, np.int64, len(batches)) != batches["crc"]
@@ -209,4 +212,4 @@ def _nothing_read(fetched: bytes, start: Position, end_offset: int, fault: str) 
         # Trust the damaged header only where two of its fields agree.
         resume = first + count if count == _number(fetched, wire.LAST_DELTA_AT, 4) + 1 else 0
     offset = resume if start.offset < resume <= end_offset else start.offset + 1
-    return Split(Chunk.empty(replace(start, offset=offset, epoch=-1)), size, size, fault)
+    return Split(Chunk.empty(start._replace(offset=offset, epoch=-1)), size, size, fault)

@@ -51,12 +51,11 @@ def _read_tails(network: Network, layout: Layout, limit: int, deadline: float) -
     tail = math.ceil(_SURPLUS * limit / len(layout.partitions))
     fetcher.assign(layout, dict.fromkeys(layout.partitions), tail)
     unread, ends, chunks = set(layout.partitions), dict[Stream, int](), []
-    while unread and time.monotonic() < deadline:
+    while unread and time.monotonic() < deadline and not fetcher.problems():
         fetcher.request(lambda stream: _FETCH if stream in unread else 0)
         network.wait(_TICK)
         for fetched in fetcher.collect().fetched:
-            if fetched.chunk:
-                chunks.append((fetched.stream, fetched.chunk))
+            chunks += [(fetched.stream, chunk) for chunk in fetched.chunks if chunk]
             if fetcher.cursors[fetched.stream].position.offset >= ends.setdefault(
                 fetched.stream, fetched.end
             ):

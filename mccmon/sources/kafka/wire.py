@@ -34,6 +34,8 @@ BATCH = np.dtype(
 KEY, VALUE, HEADERS, KEY_LENGTH, VALUE_LENGTH, HEADERS_LENGTH, OFFSET, EPOCH, TIME, ARRIVAL = range(10)
 ROWS = 10
 
+# The four bytes, lowest first, that take the register of a CRC-32C from 0 to its initial value.
+_CRC_RESTART = 0x641F6454
 _LEEWAY = 5 * MINUTE
 _LATEST_MILLISECOND = 2**50
 
@@ -92,6 +94,22 @@ def find_batches(data: Bytes, batches: Records, end_offset: int) -> int:
             batch["count"] = 0
         found, at = found + 1, end
     return found
+
+
+@kernel
+def chain_checksums(data: Bytes, batches: Records) -> None:
+    """Rewrite `data` so that one CRC-32C, from the first batch's attributes on, tests every batch.
+
+    The bytes that a batch's checksum leaves out are made to clear the register if the batch before was
+    intact, and then to start it afresh. So the whole has the last batch's checksum.
+    """
+    for index in range(1, len(batches)):
+        at, register = batches[index]["at"], ~batches[index - 1]["crc"]
+        for place in range(4, CRC_AT):
+            data[at + place] = 0
+        for place in range(4):
+            data[at + place] = (register >> 8 * place) & 0xFF
+            data[at + CRC_AT + place] = (_CRC_RESTART >> 8 * place) & 0xFF
 
 
 @kernel
