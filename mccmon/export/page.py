@@ -3,9 +3,8 @@
 import base64
 import hashlib
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from importlib.resources import files
-from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
@@ -18,26 +17,26 @@ from mccmon.export.status import outline
 from mccmon.export.timelines import points
 from mccmon.snapshot import Snapshot, TaskSnapshot
 
-_SCRIPTS = ("text.js", "charts.js", "model.js", "task.js", "main.js")
+_SCRIPTS = ("text.js", "charts.js", "figures.js", "model.js", "task.js", "main.js")
 
 
-def chart_library() -> Path:
-    """plotly.js, as plotly's Python package ships it. That package itself is never imported."""
-    spec = find_spec("plotly")
-    assert spec and spec.origin
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+@cache
+def chart_library() -> str:
+    """BokehJS, as Bokeh's Python package ships it. That package itself is never imported."""
+    folder = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
+    return ";\n".join((folder / name).read_text("utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js"))
 
 
 @cache
 def render_page() -> str:
-    return _html({"charts": f"static/plotly.min.js?{version('plotly')}"}, "'self'", [])
+    return _html({"charts": f"static/bokeh.js?{version('bokeh')}"}, "'self'", [])
 
 
 def render_report(snapshot: Snapshot) -> str:
     status, tasks = outline(snapshot), {task.name: task for task in snapshot.tasks}
     for task in status.tasks:
         _explain(tasks[task.name], task.models)
-    return _html({"status": status}, "", [chart_library().read_text("utf-8")])
+    return _html({"status": status}, "", [chart_library()])
 
 
 def render_page_data(snapshot: Snapshot, task_name: str | None, model_name: str | None) -> bytes:

@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from mccmon.base.errors import BadInput, Failure
@@ -132,7 +132,9 @@ def _application(latest: Latest) -> Starlette:
         return _answer(body, _JSON_TYPE)
 
     def charts(_: Request) -> Response:
-        return FileResponse(chart_library(), headers={"Cache-Control": "max-age=31536000, immutable"})
+        return Response(
+            chart_library(), 200, {"Cache-Control": "max-age=31536000, immutable"}, "text/javascript"
+        )
 
     # The probes run on the event loop, so that they never queue behind a rendering.
     async def healthy(_: Request) -> Response:
@@ -152,7 +154,7 @@ def _application(latest: Latest) -> Starlette:
             Route("/api/v1/status", status, middleware=compressed),
             Route("/", page),
             Route("/api/v1/page", page_data, middleware=compressed),
-            Route("/static/plotly.min.js", charts),
+            Route("/static/bokeh.js", charts),
             Route("/-/healthy", healthy),
             Route("/-/ready", ready),
         ]

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import takewhile
 
 import numpy as np
 
@@ -19,6 +20,7 @@ WORST_FIRST = (State.FIRING, State.PENDING, State.UNSURE, State.OK, State.LEARNI
 TROUBLE = WORST_FIRST[:3]
 _SHARP_ENOUGH = 0.2
 """The widest interval of a window that can stand for its model."""
+_FAR_WORSE = 0.1
 
 
 def alert_statuses(task: TaskSnapshot) -> dict[str, list[AlertStatus]]:
@@ -128,7 +130,10 @@ def _telling_window(view: View, model: Model) -> str:
             return alert.window
     mccs = {name: mcc for name in view.lengths if (mcc := judged(model, name))}
     sharp = [name for name, mcc in mccs.items() if mcc.upper - mcc.lower <= _SHARP_ENOUGH]
-    return [*sharp, *reversed(mccs), ALL][0]
+    telling = [*sharp, *reversed(mccs), ALL][0]
+    # A shorter window that is far worse is news, however rough its figure.
+    shorter = takewhile(lambda name: name != telling, mccs)
+    return next((name for name in shorter if mccs[name].upper < mccs[telling].lower - _FAR_WORSE), telling)
 
 
 def _why_no_mcc(task: TaskSnapshot, model: int, window: Window, lifetime: Window) -> str:

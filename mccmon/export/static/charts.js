@@ -1,205 +1,136 @@
-// What Plotly is asked to draw. Each function gives a figure, or null where there is nothing to draw.
+// The three charts, drawn by BokehJS. Each is built once, and after that only its data changes.
 
 const MOST_CLASSES = 40;
 const MOST_CLASSES_WITH_COUNTS = 8;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const clipped = (text) => (text.length > 18 ? `${text.slice(0, 17)}…` : text);
+const field = (name) => ({ field: name });
+const font = (prefix, size = 11) => ({
+  [`${prefix}font`]: getComputedStyle(document.body).fontFamily,
+  [`${prefix}font_size`]: `${size}px`,
+  [`${prefix}font_style`]: "normal",
+  [`${prefix}color`]: colour("dim"),
+});
 
-function faint(name, opacity) {
-  const channels = colour(name).match(/\w\w/g).map((hex) => parseInt(hex, 16));
-  return `rgba(${channels}, ${opacity})`;
+/** A frame in the page's style, and glyphs that are fed with rows. */
+class Chart {
+  constructor(options = {}) {
+    this.layers = {};
+    this.plot = Bokeh.Plotting.figure({
+      x_range: new Bokeh.Range1d(),
+      y_range: new Bokeh.Range1d(),
+      sizing_mode: "stretch_width",
+      tools: [],
+      toolbar_location: null,
+      context_menu: null,
+      background_fill_color: null,
+      border_fill_color: null,
+      outline_line_color: null,
+      ...options,
+    });
+    for (const axis of [...this.plot.xaxes, ...this.plot.yaxes]) {
+      const lines = { axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null };
+      axis.setv({ ...lines, major_tick_out: 0, ...font("major_label_text_"), ...font("axis_label_text_", 12) });
+    }
+    this.plot.xgrid.grid_line_color = null;
+    this.plot.ygrid.grid_line_color = colour("line");
+  }
+
+  /** `look` may take any property from the rows, as `field(name)`. With `hover`, a row's `tip` is shown. */
+  layer(name, glyph, look, hover) {
+    const columns = [...Object.values(look).flatMap((value) => value?.field ?? []), ...(hover ? ["tip"] : [])];
+    const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(columns.map((each) => [each, []])) });
+    const renderer = this.plot[glyph]({ ...look, source });
+    if (hover) this.plot.add_tools(new Bokeh.HoverTool({ renderers: [renderer], tooltips: "@tip", ...hover }));
+    this.layers[name] = { source, columns };
+  }
+
+  update({ height, x, y, rows, ticks = {} }) {
+    this.plot.height = height;
+    this.plot.x_range.setv({ start: x[0], end: x[1] });
+    this.plot.y_range.setv({ start: y[0], end: y[1] });
+    for (const [side, { names, upright }] of Object.entries(ticks)) {
+      // As plain text, since Bokeh would otherwise look for TeX in a name.
+      const labels = names.map((name, index) => [index, new Bokeh.PlainText({ text: clipped(name) })]);
+      this.plot[side][0].setv({
+        ticker: new Bokeh.FixedTicker({ ticks: [...names.keys()] }),
+        major_label_overrides: new Map(labels),
+        major_label_orientation: upright ? "vertical" : "horizontal",
+      });
+    }
+    for (const [name, { source, columns }] of Object.entries(this.layers)) {
+      source.data = Object.fromEntries(columns.map((each) => [each, rows[name].map((row) => row[each])]));
+    }
+  }
 }
 
-/** Plotly reads some HTML in its labels, links included. */
-const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const clipped = (text) => literal(text.length > 18 ? `${text.slice(0, 17)}…` : text);
+const fields = (...names) => Object.fromEntries(names.map((name) => [name, field(name)]));
+const BOX = fields("left", "right", "bottom", "top");
 
-/** Plotly has no time zones: it shows a time as it is written. */
-const utc = (milliseconds) => new Date(milliseconds).toISOString().slice(0, -1);
+const BUILDERS = {
+  "course-chart"() {
+    const chart = new Chart({ x_axis_type: "datetime" });
+    const formats = { seconds: "%T", minsec: "%T", minutes: "%H:%M", hourmin: "%H:%M", hours: "%H:%M", days: "%b %d" };
+    chart.plot.xaxis.formatter = new Bokeh.DatetimeTickFormatter({ ...formats, context: "%b %d", context_which: "start" });
+    chart.layer("spans", "quad", { ...BOX, fill_color: colour("bad"), fill_alpha: 0.12, line_color: null });
+    const segment = fields("x0", "y0", "x1", "y1");
+    chart.layer("starts", "segment", { ...segment, line_color: colour("bad") });
+    chart.layer("levels", "segment", { ...segment, line_color: field("colour"), line_dash: "dashed" });
+    const run = fields("xs", "ys");
+    chart.layer("bands", "patches", { ...run, fill_color: colour("accent"), fill_alpha: 0.18, line_color: null });
+    chart.layer("lines", "multi_line", { ...run, line_color: colour("accent"), line_width: 2, line_join: "round" });
+    chart.layer("stretches", "quad", { ...BOX, alpha: 0 }, { point_policy: "follow_mouse" });
+    chart.layer("labels", "text", {
+      ...fields("x", "y", "text", "text_align"),
+      ...font("text_"),
+      text_color: field("colour"),
+      text_baseline: "top",
+      padding: 3,
+    });
+    return chart;
+  },
 
+  "confusion-chart"() {
+    const chart = new Chart({ x_axis_label: "predicted", y_axis_label: "actual" });
+    chart.plot.ygrid.grid_line_color = null;
+    const cell = { ...fields("x", "y", "fill_color", "fill_alpha"), width: 1, height: 1 };
+    chart.layer("cells", "rect", { ...cell, line_color: colour("card"), line_width: 2 }, {});
+    const centred = { text_color: colour("text"), text_align: "center", text_baseline: "middle" };
+    chart.layer("counts", "text", { ...fields("x", "y", "text"), ...font("text_", 12), ...centred });
+    return chart;
+  },
+
+  "delay-chart"() {
+    const chart = new Chart();
+    chart.plot.yaxis.formatter = new Bokeh.NumeralTickFormatter({ format: "0%" });
+    chart.plot.yaxes[0].ticker.desired_num_ticks = 3;
+    chart.layer("bars", "quad", { ...BOX, fill_color: colour("accent"), fill_alpha: 0.75, line_color: null }, {});
+    return chart;
+  },
+};
+
+/** By the id of their element. A change of colour scheme builds them anew. */
+const charts = {};
+
+/** Shows a figure, or with null hides the chart. */
 function draw(id, figure) {
   const node = byId(id);
   node.hidden = !figure;
   if (!figure) return;
   node.style.height = `${figure.height}px`;
-  const axis = { gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
-  const layout = {
-    ...figure.layout,
-    width: node.clientWidth,
-    height: figure.height,
-    margin: { l: 36, r: 8, t: 8, b: 24 },
-    font: { family: getComputedStyle(node).fontFamily, size: 11, color: colour("dim") },
-    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") } },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    showlegend: false,
-    xaxis: { ...axis, showgrid: false, ...figure.layout.xaxis },
-    yaxis: { ...axis, ...figure.layout.yaxis },
-  };
-  const described = JSON.stringify([figure.data, layout]);
-  if (!window.Plotly || node.described === described) return;
-  node.described = described;
-  Plotly.react(node, figure.data, layout, { displayModeBar: false });
-}
-
-/** The points in runs, broken where there were no pairs for a while. */
-function runsOf(timeline) {
-  const runs = [];
-  let last;
-  for (const [from, to, pairs, mcc, lower, upper] of timeline) {
-    const point = { from, to, start: Date.parse(from), end: Date.parse(to), pairs, mcc, lower, upper };
-    const usual = last && last.end - last.start + point.end - point.start;
-    if (!last || point.start - last.end > 2 * usual) runs.push([]);
-    runs.at(-1).push((last = point));
+  if (!window.Bokeh?.Plotting) return;
+  const fresh = charts[id]?.scheme !== colour("card");
+  if (fresh) {
+    Bokeh.set_log_level("warn");
+    charts[id]?.view.then((view) => view.remove());
+    charts[id] = { scheme: colour("card"), chart: BUILDERS[id]() };
   }
-  return runs;
-}
-
-function runTraces(run) {
-  // Each point stands in the middle of its stretch, and the line reaches to both ends of the run.
-  const points = [run[0], ...run, run.at(-1)];
-  const x = [run[0].start, ...run.map((point) => (point.start + point.end) / 2), run.at(-1).end].map(utc);
-  const edge = (end) => ({ x, y: points.map((p) => p[end]), mode: "lines", line: { width: 0 }, hoverinfo: "skip" });
-  const text = points.map(
-    (p) => `<b>${fixed(p.mcc)}</b> (${range(p)})<br>${plural(p.pairs, "pair")}<br>${moment(p.from)} to ${moment(p.to)}`,
-  );
-  return [
-    edge("lower"),
-    { ...edge("upper"), fill: "tonexty", fillcolor: faint("accent", 0.18) },
-    { x, y: points.map((p) => p.mcc), text, hoverinfo: "text", mode: "lines", line: { color: colour("accent") } },
-  ];
-}
-
-/** When any of the model's alerts fired, as [start, end, names]. */
-function firingSpans(task, model) {
-  const firing = model.alerts.filter((alert) => alert.state === "firing" && alert.since);
-  const changes = [
-    ...firing.map((alert) => ({ ...alert, time: alert.since })), // The history may no longer reach back to these.
-    ...task.history.filter((change) => change.model === model.name),
-  ].sort((a, b) => secondsBetween(b.time, a.time));
-  const spans = [];
-  const open = new Set();
-  for (const { alert, state, time } of changes) {
-    if (state === "firing") {
-      if (!open.size) spans.push([Date.parse(time), Date.parse(task.clock), new Set()]);
-      open.add(alert);
-      spans.at(-1)[2].add(alert);
-    } else if (open.delete(alert) && !open.size) {
-      spans.at(-1)[1] = Date.parse(time);
-    }
+  const described = JSON.stringify(figure);
+  if (charts[id].described !== described) charts[id].chart.update(figure);
+  charts[id].described = described;
+  if (fresh) {
+    charts[id].view = Bokeh.Plotting.show(charts[id].chart.plot, node);
+    charts[id].view.then((view) => view.ready).then(() => node.classList.add("drawn"));
   }
-  return spans;
-}
-
-function levelsOf(model) {
-  return model.alerts.flatMap(({ alert, threshold, details }) => {
-    if (threshold != null) return [{ y: threshold, text: `${alert} below ${threshold}`, tone: "bad", x: 0 }];
-    const normal = details.normal_mcc;
-    return normal == null ? [] : [{ y: normal, text: `normal ${fixed(normal, 2)}`, tone: "dim", x: 0.5 }];
-  });
-}
-
-function courseFigure(task, model, timeline) {
-  if (!timeline.length) return null;
-  const runs = runsOf(timeline);
-  const points = runs.flat();
-  const first = points[0].start;
-  const last = Math.max(points.at(-1).end, Date.parse(task.clock));
-  const levels = levelsOf(model);
-  const spans = firingSpans(task, model)
-    .filter(([, end]) => end >= first)
-    .map(([start, end, names]) => ({ start: Math.max(start, first), end, text: [...names].join(", ") }));
-  const heights = [...points.flatMap((point) => [point.lower, point.upper]), ...levels.map((level) => level.y)];
-  const label = (text, tone) => ({ text: clipped(text), showarrow: false, font: { color: colour(tone) } });
-  return {
-    height: 260,
-    data: runs.flatMap(runTraces),
-    layout: {
-      hovermode: "x",
-      xaxis: { type: "date", range: [utc(first), utc(last + (last - first) / 200)], showspikes: false },
-      yaxis: { range: [Math.min(...heights) - 0.08, Math.max(...heights) + 0.08], tickformat: ".2f" },
-      shapes: [
-        ...spans.flatMap(({ start, end }) => {
-          const tall = { x0: utc(start), yref: "paper", y0: 0, y1: 1, layer: "below" };
-          return [
-            { ...tall, type: "rect", x1: utc(end), fillcolor: faint("bad", 0.12), line: { width: 0 } },
-            { ...tall, type: "line", x1: utc(start), line: { width: 1, color: colour("bad") } },
-          ];
-        }),
-        ...levels.map(({ y, tone }) => {
-          const line = { width: 1, dash: "dash", color: colour(tone) };
-          return { type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line };
-        }),
-      ],
-      annotations: [
-        ...levels.map(({ x, y, text, tone }) => ({
-          ...label(text, tone), text: literal(text), bgcolor: faint("card", 0.8), xref: "paper", x, y, yanchor: "top",
-        })),
-        ...spans.slice(-3).map(({ start, text }) => ({
-          ...label(text, "bad"), x: utc(start), xanchor: start > (first + last) / 2 ? "right" : "left", yref: "paper", y: 1,
-        })),
-      ],
-    },
-  };
-}
-
-/** A cell's colour is its share of its row, so that a rare class shows as clearly as a common one. */
-function confusionFigure({ confusion, classes }) {
-  if (!confusion.length) return null;
-  const shown = classes.slice(0, MOST_CLASSES).sort((a, b) => a.class.localeCompare(b.class, "en", { numeric: true }));
-  const counts = new Map(confusion.map((cell) => [JSON.stringify([cell.actual, cell.predicted]), cell.count]));
-  const grid = (value) =>
-    shown.map((row) =>
-      shown.map((column) => {
-        const pairs = counts.get(JSON.stringify([row.class, column.class])) ?? 0;
-        return value({ row, column, pairs, share: pairs / (row.actual || 1) });
-      }),
-    );
-  const few = shown.length <= MOST_CLASSES_WITH_COUNTS;
-  const axis = (text) => ({
-    title: { text, standoff: 8 },
-    tickvals: shown.map((_, index) => index),
-    ticktext: shown.map((each) => clipped(each.class)),
-    tickfont: { size: few ? 12 : 10 },
-    ticks: "",
-    showgrid: false,
-  });
-  const heat = {
-    type: "heatmap",
-    z: grid(({ row, column, share }) => (row === column ? share : -Math.sqrt(share))),
-    zmin: -1,
-    zmax: 1,
-    colorscale: [[0, faint("bad", 0.85)], [0.5, faint("bad", 0)], [0.5, faint("accent", 0)], [1, faint("accent", 0.55)]],
-    showscale: false,
-    xgap: few ? 3 : 1,
-    ygap: few ? 3 : 1,
-    text: grid(({ pairs, share }) => `<b>${count(pairs)}</b>${shown.length < 5 ? `<br>${percent(share)}` : ""}`),
-    texttemplate: few ? "%{text}" : "",
-    textfont: { color: colour("text"), size: shown.length < 5 ? 13 : 11 },
-    hoverinfo: "text",
-    hovertext: grid(
-      ({ row, column, pairs, share }) =>
-        `actual ${literal(row.class)}, predicted ${literal(column.class)}<br>${count(pairs)}, ${percent(share)} of the row`,
-    ),
-  };
-  return {
-    height: few ? 120 + 40 * shown.length : 140 + 14 * shown.length,
-    data: [heat],
-    layout: { xaxis: axis("predicted"), yaxis: { ...axis("actual"), autorange: "reversed" } },
-  };
-}
-
-function delayFigure(buckets) {
-  const total = sum(buckets.map((bucket) => bucket.pairs));
-  if (!total) return null;
-  const shown = buckets.slice(0, Math.max(buckets.findLastIndex((bucket) => bucket.pairs) + 1, 4));
-  const bars = {
-    type: "bar",
-    x: shown.map(({ up_to_seconds: bound }) => (bound ? `≤${duration(bound, 1)}` : "later")),
-    y: shown.map((bucket) => bucket.pairs / total),
-    hovertext: shown.map((bucket) => `${plural(bucket.pairs, "pair")}, ${percent(bucket.pairs / total)}`),
-    hoverinfo: "text",
-    marker: { color: faint("accent", 0.75) },
-  };
-  return { height: 130, data: [bars], layout: { yaxis: { tickformat: ".0%", nticks: 4 } } };
 }

@@ -78,7 +78,6 @@ async function refresh() {
 }
 
 const redraw = () => (status || problem) && show();
-addEventListener("resize", redraw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 byId("filter").addEventListener("input", redraw);
 
@@ -89,7 +88,8 @@ if (given.status) {
   addEventListener("hashchange", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   // The figures come first: the chart library is large, and nothing else waits for it.
-  refresh().then(() => {
+  refresh().then(async () => {
+    await new Promise(requestAnimationFrame);
     const script = el("script", { src: new URL(given.charts, base) });
     script.addEventListener("load", redraw);
     document.head.append(script);

@@ -79,7 +79,7 @@ function slicesCard(task, model, window) {
     ? "No slice has an MCC in this window."
     : "No slices are set. Name a field with --slice or under `slices`, to see where the errors are.";
   const columns = { slice: "name", pairs: "number", [mccName(model)]: "number", interval: "number" };
-  return [title("Worst slices", over(window)), rows.length ? table(columns, rows) : note(why)];
+  return [title("Worst slices", `${over(window)}, by the top of the interval`), rows.length ? table(columns, rows) : note(why)];
 }
 
 function classesCard(model, window) {
@@ -110,7 +110,7 @@ function comparisonCard(comparisons, model) {
     window, count(pairs), difference ? el("b", signed(difference.value)) : NONE,
     el("span.dim", range(difference)), verdict(difference),
   ]);
-  const columns = { window: "short", "same ids": "number", difference: "number", interval: "number", "": "number" };
+  const columns = { window: "short", "same ids": "number", difference: "number", interval: "number.spare", "": "number" };
   return [
     title(`${challenger} against ${champion}`, "MCC on the same ids"),
     table(columns, rows),
@@ -128,7 +128,7 @@ function coverageCard(model) {
 }
 
 function alertsCard(alerts) {
-  const rows = alerts.map((alert) => [alert.alert, badge(alert.state), el("span.dim", explanation(alert))]);
+  const rows = alerts.map((alert) => [alert.alert, badge(alert.state), el("span.dim", prose(explanation(alert)))]);
   return [title("Alerts"), rows.length ? table({ alert: "short", state: "short", "": "words" }, rows) : note("Alerts are looked at once the sources are caught up.")];
 }
 

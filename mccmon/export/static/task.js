@@ -56,13 +56,13 @@ function showHeading(task, model) {
       `div.banner.${state}`,
       el("b.toned", `${alert} is ${state}`),
       el("span.dim", severity, since && `, for ${duration(secondsBetween(since, task.clock))}`),
-      el("p", message),
+      el("p", prose(message)),
     );
   fill(
     "heading",
     model ? el("h1", model.name, el("small", task.name)) : el("h1", task.name),
     alerts.map(banner),
-    task.notices.map((notice) => el(`p.banner.${task.progress === "blocked" ? "blocked" : ""}`, notice)),
+    task.notices.map((notice) => el(`p.banner.${task.progress === "blocked" ? "blocked" : ""}`, prose(notice))),
     model?.selective &&
       el("p.banner", "Labels are selective: some predicted classes get one far more often than others. Alerts and this page use the adjusted MCC."),
   );
@@ -71,7 +71,7 @@ function showHeading(task, model) {
 function showHistory(task, model) {
   const changes = task.history.filter((change) => ["", model?.name].includes(change.model));
   const rows = changes.slice(-MOST_CHANGES).reverse().map((change) => [
-    moment(change.time), change.alert, badge(change.state), el("span.dim", change.message),
+    moment(change.time), change.alert, badge(change.state), el("span.dim", prose(change.message)),
   ]);
   const columns = { time: "short", alert: "short", state: "short", "": "words" };
   fill("history", rows.length > 0 && [title("Alert history", "the newest first"), table(columns, rows)]);
@@ -92,14 +92,14 @@ function showPipeline(task) {
     "Waiting outcomes": count(join.waiting_outcomes),
     Repeats: count(join.repeats),
     Corrections: count(join.corrections),
-    "Join memory": `${mebibytes(join.memory_bytes)} of ${mebibytes(join.max_memory_bytes)}`,
+    "Join memory": `${mebibytes(join.memory_bytes)} of ${mebibytes(join.max_memory_bytes)} MiB`,
     "Ids kept": percent(join.sample_ratio),
     "Join reaches back": join.oldest && task.clock ? duration(secondsBetween(join.oldest, task.clock)) : NONE,
-    "Last checkpoint": checkpoints && moment(checkpoints.last_written),
+    "Last checkpoint": checkpoints && (checkpoints.last_written?.slice(11, 19) ?? NONE),
   };
   const totals = new Map(task.sources.map((source) => [source.name, source.rejected]));
   const rejections = task.rejections.map((each) => [
-    moment(each.time), each.reason, count(totals.get(each.source)?.[each.reason]), [each.place, " ", el("span.dim", each.detail)],
+    moment(each.time), each.reason, `${count(totals.get(each.source)?.[each.reason])}×`, [each.place, " ", el("span.dim", prose(each.detail))],
   ]);
   const number = "number";
   fill(

@@ -35,23 +35,25 @@ function table(columns, rows) {
   const kinds = Object.values(columns);
   const head = el("tr", Object.entries(columns).map(([header, kind]) => el(`th.${kind}`, header)));
   const body = rows.map((row) => el("tr", row.map((cell, index) => el(`td.${kinds[index]}`, cell))));
-  return el("div.scroll", el("table", el("thead", head), el("tbody", body)));
+  return el("div.scroll", el(kinds.includes("words") ? "table.wordy" : "table", el("thead", head), el("tbody", body)));
 }
 
 const title = (words, aside) => el("h2", words, aside && el("small", aside));
-const note = (words) => words && el("p.note", words);
+/** Messages put commands and settings between backticks. */
+const prose = (words) => words && words.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+const note = (words) => words && el("p.note", prose(words));
 const badge = (state, words = state.replace("_", " ")) => el(`span.badge.${state}`, words);
 const link = (place) => `#${new URLSearchParams(place)}`;
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const count = (value) => (value == null ? NONE : WHOLE.format(value));
 const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-const fixed = (value, digits = 3) => (value == null ? NONE : value.toFixed(digits).replace("-", "−"));
+const fixed = (value, digits = 3) => (value == null ? NONE : value.toFixed(digits).replace(/^-(?=[0.]+$)/, "").replace("-", "−"));
 const signed = (value) => (value > 0 ? "+" : "") + fixed(value);
 const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : NONE);
 const range = (mcc) => (mcc ? `${fixed(mcc.lower, 2)} to ${fixed(mcc.upper, 2)}` : "");
 const moment = (time) => (time ? time.replace("T", " ").replace("Z", "") : NONE);
-const mebibytes = (bytes) => `${count(bytes / 2 ** 20)} MiB`;
+const mebibytes = (bytes) => count(bytes / 2 ** 20);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const secondsBetween = (start, end) => (Date.parse(end) - Date.parse(start)) / 1000;
 
