@@ -161,7 +161,7 @@ def _days_to_alarm(find, stream, spoil, day):
 
 
 def seasons(rng, runs):
-    """`prediction_shift` on a share near 10% that follows the hour and the weekend, and then is multiplied."""
+    """`prediction_shift` on a share near 10% that follows the hour and the weekend, then is multiplied."""
     for factor in (1, 0, 0.5, 2):
         hours = []
         for _ in range(runs):

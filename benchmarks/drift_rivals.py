@@ -1,4 +1,4 @@
-"""Other ways to notice a fall. Each learns from a stream's first pairs and then names the pair of its alarm."""
+"""Other ways to notice a fall. Each learns from a stream's first pairs and names the pair of its alarm."""
 
 from functools import partial
 

@@ -72,7 +72,7 @@ class Finding:
     since: int
     """While firing, about when the shares left their range."""
     classes: tuple[tuple[int, float, float], ...]
-    """While firing, the predicted classes that moved, furthest first: code, normal share, last day's share."""
+    """While firing, the predicted classes that moved, furthest first: code, normal share, share now."""
 
 
 class Shift:

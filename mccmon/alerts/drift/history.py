@@ -7,12 +7,12 @@ import numpy as np
 
 from mccmon.alerts.drift import tally as tallies
 from mccmon.alerts.drift.reference import LEAST_MCC, Reference, fit
-from mccmon.alerts.drift.tally import SLOW
+from mccmon.alerts.drift.tally import PAIRS, SLOW
 from mccmon.base.arrays import Floats
 from mccmon.base.time import DAY, NO_TIME, SECOND
 
 PERIODS_A_DAY = 4
-WEEK = 26
+WEEK = 25
 """In periods. Just under seven days, so that the verdict on a bad week comes within that week."""
 
 FIRST_PAIRS, FIRST_MINORITY = 500, 20
@@ -85,7 +85,7 @@ class History:
     def delay_has_levelled(self) -> bool:
         """While outcomes come that are nearly as old as the model, slower ones are likely still missing."""
         seen = tallies.summed([self.learned, self.pending])
-        return not (seen[:, SLOW] >= np.maximum(3, 0.03 * tallies.pairs(seen))).any()
+        return not (tallies.sides(seen, SLOW) >= np.maximum(3, 0.03 * tallies.sides(seen, PAIRS))).any()
 
     def progress(self, pace: Pace) -> tuple[float, str]:
         """The share that is there of what a first reference needs, and what is most lacking."""

@@ -174,11 +174,12 @@ def _variation(rates: Rates, periods: Floats, days: Floats) -> tuple[Floats, Flo
     wander = proven / information * (1 + 10 / len(days))  # Too little is the costlier mistake.
     # Where errors are few, days cannot rule out a wander that would still raise false alarms.
     ratio, information = _variance_ratio(rates, days)
-    possible = (ratio * (1 + 2 * np.sqrt(2 / max(len(days) - 1, 1))) - 1) / information
+    doubt = np.sqrt(2 / max(len(days) - 1, 1))
+    possible = (ratio * (1 + 2 * doubt) - 1) / information
     wander = np.maximum(wander, np.minimum(possible, PRESUMED_WANDER**2))
     # A slow wander hardly shows within the first days.
     wander += (PRESUMED_WANDER * min(1, 3 / len(days))) ** 2
-    return 1 + 2 * proven, np.sqrt(wander)
+    return np.maximum(1 + 2 * proven, np.minimum(ratio - doubt, 2)), np.sqrt(wander)
 
 
 def _daily_variation(days: Floats) -> tuple[float, float]:

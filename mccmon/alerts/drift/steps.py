@@ -14,6 +14,7 @@ from mccmon.base.arrays import Floats, Ints, Records
 from mccmon.base.jit import inline, kernel
 from mccmon.base.time import NEVER, NO_TIME, SECOND
 
+# Kernels are cached by this file alone, so touch it whenever the tally's columns or the table's marks change.
 FALLS = 3
 SLOW_SHARE_OF_LIFE = 0.8
 WEIGHT_MEMORY = 1000
@@ -132,7 +133,7 @@ def count_pairs(
             waited = int(delay[i] * SECOND)
             model.born = min(model.born, times[i] - waited)
             cls.step[DELAY + side] += delay[i] * count[i]
-            cls.step[SLOW] += count[i] * (waited > SLOW_SHARE_OF_LIFE * (times[i] - model.born))
+            cls.step[SLOW + side] += count[i] * (waited > SLOW_SHARE_OF_LIFE * (times[i] - model.born))
     return len(times)
 
 

@@ -7,13 +7,12 @@ from mccmon.stats.correlation import correlate
 from mccmon.stats.matrices import Classes, Tallies
 
 # Each of these is two columns, for the pairs of an actual class that were predicted RIGHT and WRONG.
-WEIGHT, PAIRS, DELAY = 0, 2, 4
+WEIGHT, PAIRS, DELAY, SLOW = 0, 2, 4, 6
+"""DELAY is a sum of seconds. SLOW pairs have waited for most of the model's life so far."""
 RIGHT, WRONG = 0, 1
-SLOW = 6
-"""Pairs of this actual class whose outcomes took most of the model's life so far."""
-MISTAKEN = 7
+MISTAKEN = 8
 """The weight of other classes' pairs that were predicted as this class."""
-COLUMNS = 8
+COLUMNS = 9
 
 
 def empty(width: int = 0) -> Floats:
