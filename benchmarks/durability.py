@@ -73,11 +73,10 @@ def remember(daemon, ids, idle):
 
 
 def restart(daemon, ids):
-    with daemon.cut_off():
-        seconds = daemon.serve()
-        require("Ids restored", daemon.metrics().value("mccmon_join_entries"), ids)
-        peak = daemon.peak
-        daemon.kill()
+    seconds = daemon.serve(gate_open=False)
+    require("Ids restored", daemon.metrics().value("mccmon_join_entries"), ids)
+    peak = daemon.peak
+    daemon.kill()
     return {
         "A restart, until serving": f"{seconds:.1f} s",
         "Peak memory in that restart": f"{peak / MB:,.0f} MB",

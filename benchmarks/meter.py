@@ -7,8 +7,10 @@ import socket
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from select import select
+from threading import Thread
 
 import numpy as np
 
@@ -20,10 +22,18 @@ MB = 1e6
 _PATIENCE = 900
 
 
+@contextmanager
 def start_broker():
     if reason := missing_part():
         sys.exit(reason)
-    return Broker(heap="1g", quick=False)
+    with Broker(heap="1g", quick=False) as broker:
+        try:
+            yield broker
+        except Exception as error:
+            error.add_note(
+                f"The end of the broker's log:\n{(broker.folder / 'server.log').read_text()[-2000:]}"
+            )
+            raise
 
 
 def note(text):
@@ -50,18 +60,47 @@ def cpu_of_ended_children():
     return usage.ru_utime + usage.ru_stime
 
 
+class Gate:
+    """An address to bootstrap from, which answers nothing until it is opened.
+
+    Records never pass through it: a client fetches them from the address that the broker advertises.
+    """
+
+    def __init__(self, broker_port):
+        self._broker = "127.0.0.1", broker_port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def open(self):
+        Thread(target=self._admit, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _admit(self):
+        with suppress(OSError):
+            while True:
+                Thread(target=self._relay, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _relay(self, client):
+        with suppress(OSError), client, socket.create_connection(self._broker) as broker:
+            while data := (sender := select([client, broker], [], [])[0][0]).recv(1 << 16):
+                (broker if sender is client else client).sendall(data)
+
+
 class Metered(Daemon):
     """One task with default settings, but for `task` and `settings`. Its folder is removed in the end."""
 
     def __init__(self, broker, topics, task=None, settings=None):
-        self.settings = {
+        self._settings = {
             "kafka": {"bootstrap_servers": broker.address},
             "tasks": {"default": {"sources": [{"topic": topic} for topic in topics], **(task or {})}},
             **(settings or {}),
         }
-        super().__init__(Path(tempfile.mkdtemp(prefix="mccmon-bench-")), settings=self.settings)
+        super().__init__(Path(tempfile.mkdtemp(prefix="mccmon-bench-")), settings=self._settings)
         self.state = self.folder / "mccmon-state"
-        self._broker = broker
+        self._broker, self._gate = broker, Gate(broker.port)
 
     def __enter__(self):
         return self
@@ -69,6 +108,7 @@ class Metered(Daemon):
     def __exit__(self, *_):
         if self.process:
             self.kill()
+        self._gate.close()
         shutil.rmtree(self.folder)
 
     @property
@@ -101,21 +141,24 @@ class Metered(Daemon):
                 sys.exit(f"mccmon never answered at {path}:\n{self.log}")
             time.sleep(every)
 
-    def serve(self):
-        """Start. Returns the seconds until /metrics shows the task."""
+    def serve(self, *, gate_open=True):
+        """Start. Returns the seconds until /metrics shows the task.
+
+        Behind a shut gate it finds a broker that never answers, so it shows only what was checkpointed.
+        """
+        address = self._broker.address if gate_open else self._gate.address
+        self.configure(self._settings | {"kafka": {"bootstrap_servers": address}})
         started = time.monotonic()
         self.start()
         self.await_ok("/metrics", every=0.02)
         return time.monotonic() - started
 
     def serve_before_reading(self):
-        """Start while the broker is held still. Returns the CPU seconds that starting took."""
-        self._broker.freeze()
-        try:
-            self.serve()
-            return self.cpu
-        finally:
-            self._broker.thaw()
+        """Start, and let it reach the broker only once it serves. Returns the CPU seconds that took."""
+        self.serve(gate_open=False)
+        starting = self.cpu
+        self._gate.open()
+        return starting
 
     def read(self, messages):
         """A scrape that includes this many. Scrapes cost CPU, so until then only readiness is asked for."""
@@ -127,15 +170,6 @@ class Metered(Daemon):
         before = cpu_of_ended_children()
         require(f"{self.log}\nmccmon's exit code", self.stop(), 0)
         return cpu_of_ended_children() - before
-
-    @contextmanager
-    def cut_off(self):
-        """Meanwhile a start finds a broker that never answers, so it can show only what was checkpointed."""
-        with socket.create_server(("127.0.0.1", 0)) as silent:
-            address = f"127.0.0.1:{silent.getsockname()[1]}"
-            self.configure(self.settings | {"kafka": {"bootstrap_servers": address}})
-            yield
-        self.configure(self.settings)
 
 
 def check_counts(metrics, backlog):

@@ -33,9 +33,8 @@ def run_mccmon(broker, topics, backlog):
         seconds = daemon.finish()
         meter.check_counts(metrics, backlog)
         require("mccmon's cells", meter.cells_of(metrics), backlog.cells)
-        with daemon.cut_off():
-            daemon.serve()
-            require("mccmon's checkpointed cells", meter.cells_of(daemon.metrics()), backlog.cells)
+        daemon.serve(gate_open=False)
+        require("mccmon's checkpointed cells", meter.cells_of(daemon.metrics()), backlog.cells)
     return seconds
 
 
