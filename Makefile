@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint kafka bench
+.PHONY: demo test lint kills docs kafka bench
 
 demo: $(VENV)/.run  ## Watch a simulated model degrade and an alert fire
 	$(BIN)/mccmon demo
@@ -14,6 +14,13 @@ lint: $(VENV)/.lint $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+kills: $(VENV)/.test  ## The long form of the fault test
+	KILLS=120 $(BIN)/pytest -s tests/daemon/test_kills.py
+
+docs: $(VENV)/.test  ## Regenerate the files that come from the code
+	$(BIN)/python -m mccmon.settings.reference
 
 kafka: $(VENV)/.test  ## Start the tests' broker on 127.0.0.1:9092
 	$(BIN)/python -m tests.parts.kafka
