@@ -94,7 +94,7 @@ def _missing_fields(sample: Sample, task: TaskSettings) -> Iterator[Finding]:
     paths = {"id": ", ".join(fields.id or ())} | fields.model_dump(exclude={"id", "slices"}) | slices
     needed, useful = _sought(sample, {*slices})
     missing = {name: path for name, path in paths.items() if path and name in (needed | useful) - found}
-    taken = {path.strip().casefold() for name, path in paths.items() if name in found}
+    taken = {path.strip().casefold() for name, path in paths.items() if path and name in found}
     leaves = leaves_of(sample.previews)
     guesses = suggest_paths(missing, leaves, taken)
     if guesses.keys() & {"prediction", "label"}:  # One side is enough for a source.

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from mccmon.base.errors import BadInput, Failure, Unavailable
-from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.events import Events, Rejection
 from mccmon.decode.flaws import Verdicts
@@ -21,6 +21,7 @@ from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.batch import Messages, Rows, Spans
 from mccmon.sources.files.cursor import files_of, read_file
+from mccmon.sources.files.reading import Reading
 from mccmon.sources.files.watch import stamps
 
 _PREVIEWS = 100
@@ -91,7 +92,7 @@ def _newest_files(pattern: str, task: TaskSettings, sample: Sample, limit: int) 
     size = 0
     for file in sorted(files, key=lambda path: modified.get(path, 0), reverse=True):
         try:
-            for part in read_file(file, task.limits.message_size, NO_TIME):
+            for part in read_file(file, Reading(task.limits.message_size)):
                 yield cut(part, 0, limit - sample.messages)
                 size += part.table.nbytes if isinstance(part, Rows) else len(part.data)
                 if sample.messages >= limit or size >= _MOST_BYTES:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from mccmon.base.errors import BadInput
-from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.events import ABSENT, NO_ID
 from mccmon.replay.order import UNTIMED
@@ -19,6 +19,7 @@ from mccmon.settings.source import RegistrySettings, SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.files.cursor import files_of, matching, read_file
 from mccmon.sources.files.ledger import possible_stems
+from mccmon.sources.files.reading import Reading
 
 _PLACE = {"topic", "topic_pattern", "file", "name"}
 
@@ -88,7 +89,7 @@ def _best_reader(
     distinct = list({_mapping(source): source for source in reversed(sources)}.values())
     if len(distinct) == 1:
         return distinct[0]
-    first = next(read_file(file, task.limits.message_size, NO_TIME), None)
+    first = next(read_file(file, Reading(task.limits.message_size)), None)
     readings: dict[int, dict[bytes, SourceSettings]] = {}
     for source in distinct:
         with suppress(BadInput), closing(Decoder(source, task, registry)) as decoder:

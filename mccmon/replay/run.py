@@ -1,28 +1,31 @@
 """Reads finished files into a task."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import groupby
-from pathlib import Path
 
 from mccmon.base.errors import BadInput, Failure, Unavailable
-from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
-from mccmon.decode.events import Decoded, Events
+from mccmon.decode.events import Decoded
 from mccmon.decode.timing import AmbiguousDates
 from mccmon.replay.inputs import Overrides, choose_inputs
-from mccmon.replay.order import UNTIMED, Run, date_untimed, runs_of, stretches
-from mccmon.replay.wanted import Wanted
+from mccmon.replay.order import UNTIMED, Run, Runs, stretches
+from mccmon.replay.wanted import Wanted, columns_of
 from mccmon.settings.root import Settings
+from mccmon.settings.source import SourceSettings
+from mccmon.settings.task import TaskSettings
 from mccmon.snapshot import Snapshot, TaskSnapshot
 from mccmon.sources.batch import Messages, Rows
 from mccmon.sources.files.cursor import read_file
 from mccmon.sources.files.jsonl import CutOff
+from mccmon.sources.files.reading import Reading
+from mccmon.sources.files.watch import stamps
 from mccmon.task import Task
 
-_SMALL_BATCH = 2**12
-_READING = 0.5
+_LARGE_FILE = 2**22
+_READING = 0.3
 """The share of the time that reading takes, roughly."""
 
 
@@ -41,32 +44,48 @@ def replay(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Replay:
     """The task as it stands at the last event. `progress` is told the share that is done."""
-    registry, longest = settings.schema_registry, settings.tasks[name].limits.message_size
-    inputs = choose_inputs(patterns, settings.tasks[name], overrides, registry)
+    inputs = choose_inputs(patterns, settings.tasks[name], overrides, settings.schema_registry)
     sources = tuple({source.model_dump_json(): source for _, source in inputs}.values())
     task = Task(name, settings.tasks[name].model_copy(update={"sources": sources}))
-    wanted = Wanted(task.settings, overrides, registry)
-    sizes = [Path(file).stat().st_size + 1 for file, _ in inputs]
-    runs: list[Run] = []
+    wanted, collected = Wanted(task.settings, overrides, settings.schema_registry), Runs()
     untimed: dict[str, None] = {}
-    done, total = 0, sum(sizes)
+    for file, source, parts in _open(inputs, task.settings, lambda share: progress(_READING * share)):
+        with closing(Decoder(source, task.settings, settings.schema_registry)) as decoder:
+            for decoded in _decode(wanted.watch(source, parts), decoder):
+                task.tally(source.label, decoded)
+                collected.add(source.label, decoded.events)
+                if UNTIMED in decoded.events.arrival[:1]:
+                    untimed[file] = None
+    if not (runs := collected.finish()):
+        raise BadInput(_why_nothing([file for file, _ in inputs], task))
+    notes = wanted.verdict() + ([_untimed_note([*untimed])] if untimed else [])
+    _count(runs, task, lambda share: progress(_READING + (1 - _READING) * share))
+    return Replay(Snapshot((task.snapshot(),)), notes)
+
+
+def _open(
+    inputs: Sequence[tuple[str, SourceSettings]], task: TaskSettings, progress: Callable[[float], None]
+) -> Iterator[tuple[str, SourceSettings, Iterator[Messages | Rows]]]:
+    known = stamps(file for file, _ in inputs)
+    sizes = [known[file].size if file in known else 0 for file, _ in inputs]
+    done, total = 0, max(sum(sizes), 1)
     for (file, source), size in zip(inputs, sizes, strict=True):
 
         def advance(share: float, done: int = done, size: int = size) -> None:
-            progress(_READING * (done + share * size) / total)
+            progress((done + share * size) / total)
 
-        with closing(Decoder(source, task.settings, registry)) as decoder:
-            for decoded in _decode(wanted.watch(source, read_file(file, longest, NO_TIME, advance)), decoder):
-                task.tally(source.label, decoded)
-                runs += ((source.label, run) for run in runs_of(decoded.events))
-                if len(decoded.events) and decoded.events.arrival[0] == UNTIMED:
-                    untimed[file] = None
+        parts = read_file(file, Reading(task.limits.message_size, columns=columns_of(source, task)), advance)
+        yield file, source, _ahead(parts) if size > _LARGE_FILE else parts
         done += size
-    if not runs:
-        raise BadInput(_why_nothing([file for file, _ in inputs], task))
-    notes = wanted.verdict() + ([_untimed_note([*untimed])] if untimed else [])
-    _count(date_untimed(_merge_small(runs)), task, lambda share: progress(_READING + (1 - _READING) * share))
-    return Replay(Snapshot((task.snapshot(),)), notes)
+
+
+def _ahead(parts: Iterator[Messages | Rows]) -> Iterator[Messages | Rows]:
+    """Read the next batch on another core while this one is decoded."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = thread.submit(next, parts, None)
+            yield part
 
 
 def _decode(parts: Iterable[Messages | Rows], decoder: Decoder) -> Iterator[Decoded]:
@@ -96,18 +115,6 @@ def _as_cut_off(decoded: Decoded) -> Decoded:
         for each in decoded.rejections
     )
     return replace(decoded, rejections=tuple(rejections))
-
-
-def _merge_small(runs: list[Run]) -> list[Run]:
-    """So that thousands of small files cost no more than one large one."""
-    merged: list[Run] = []
-    for (source, small), group in groupby(runs, lambda run: (run[0], len(run[1]) < _SMALL_BATCH)):
-        if small:
-            events = Events.concat([events for _, events in group])
-            merged.append((source, events[events.arrival.argsort(kind="stable")]))
-        else:
-            merged += group
-    return merged
 
 
 def _count(runs: list[Run], task: Task, progress: Callable[[float], None]) -> None:

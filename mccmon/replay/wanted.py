@@ -1,4 +1,4 @@
-"""Makes sure that some file has each field that a replay needs. No one file must have them all."""
+"""The fields that a replay needs. Some file must have each, though none need have them all."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -7,11 +7,23 @@ from mccmon.base.errors import BadInput
 from mccmon.decode.flaws import Verdicts
 from mccmon.decode.mapping import FieldFinder
 from mccmon.replay.inputs import Overrides, flag
+from mccmon.settings.paths import Origin, parse_choice
 from mccmon.settings.source import RegistrySettings, SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.batch import Messages, Rows
 
 _MOST_COLUMNS = 100
+
+
+def columns_of(source: SourceSettings, task: TaskSettings) -> set[str] | None:
+    """The columns at which the source's paths start, or None if it may need any."""
+    with closing(FieldFinder(source, task, None)) as finder:
+        choices = [*finder.fields.values(), *finder.ids, *finder.slices]
+    choices += map(parse_choice, (*source.where, *source.delete_when))
+    paths = [path for choice in choices for path in choice if path.origin in (Origin.ROOT, Origin.VALUE)]
+    if source.root or not all(path.steps and isinstance(path.steps[0], str) for path in paths):
+        return None
+    return {str(path.steps[0]) for path in paths}
 
 
 class Wanted:

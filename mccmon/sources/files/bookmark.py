@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from crc32c import crc32c
 
-BLOCK = 4 * 2**20
+BLOCK = 2**20
+GZIP = b"\x1f\x8b"
 BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 SAMPLE = 1024
 """Bytes of rows after which two files no longer agree by chance."""
@@ -20,7 +21,7 @@ def content(file: io.BufferedReader) -> io.BufferedIOBase:
     if file.seekable():
         file.seek(0, io.SEEK_END)  # Drops what is buffered, which may since have been overwritten.
         file.seek(0)
-    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
 
 
 @dataclass(frozen=True, slots=True)

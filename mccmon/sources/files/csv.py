@@ -14,6 +14,8 @@ from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.base.jit import loop, step
 from mccmon.sources.batch import Rows, Stream
 from mccmon.sources.files.header import Header
+from mccmon.sources.files.reading import Reading
+from mccmon.sources.files.unread import with_unread
 
 _NEWLINE, _RETURN, _QUOTE, _SPACE = b'\n\r" '
 _BLANK, _OPEN_QUOTE, _TOO_LONG, _NOT_TEXT, _CUT_OFF = 0, -1, -2, -3, -4
@@ -37,12 +39,13 @@ class CsvRows(Rows):
 
 
 class Csv:
-    def __init__(self, file: str, header: Header, longest: int) -> None:
+    def __init__(self, file: str, header: Header, reading: Reading) -> None:
         self.header = header.end
         self.header_lines = header.lines
         self._file = file
         self._header = header
-        self._longest = longest
+        self._longest = reading.longest
+        self._of_use = reading.of_use(header.names)
         self._schema = pa.schema([(name, pa.string()) for name in header.names])
 
     def cut(self, block: bytes, line: int, time: int, last: bool) -> tuple[Rows, int, int]:
@@ -82,13 +85,14 @@ class Csv:
             return self._no_rows()
         if not good.all():
             data = data[np.repeat(good, np.diff(starts))]
+        some = self._of_use if len(self._of_use) < len(self._schema) else None
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=self._schema.names, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
-            csv.ConvertOptions(column_types=self._schema, check_utf8=False),
+            csv.ConvertOptions(column_types=self._schema, check_utf8=False, include_columns=some),
         )
-        return table.combine_chunks().to_batches()[0]
+        return with_unread(table.combine_chunks().to_batches()[0], self._schema.names)
 
     def _no_rows(self) -> pa.RecordBatch:
         return pa.RecordBatch.from_pylist([], self._schema)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from mccmon.base.errors import BadInput
+from mccmon.base.time import NO_TIME
 from mccmon.sources.batch import Messages, Rows
 from mccmon.sources.files.bookmark import Bookmark, content
-from mccmon.sources.files.text import TextCursor, Writer
+from mccmon.sources.files.reading import Reading
+from mccmon.sources.files.text import TextCursor
 
 _PARQUET = b"PAR1"
 
@@ -26,16 +28,14 @@ class Cursor(Protocol):
         """The next batch, stamped with `time`, or None at the end. Raises BadInput."""
 
 
-def open_cursor(
-    name: str, file: io.BufferedReader, bookmark: Bookmark, longest: int, writer: Writer
-) -> Cursor:
+def open_cursor(name: str, file: io.BufferedReader, bookmark: Bookmark, reading: Reading) -> Cursor:
     data = content(file)
     packed_parquet = data is not file and ".parquet" in Path(name).suffixes
     if packed_parquet or (data is file and file.peek(4).startswith(_PARQUET)):
         from mccmon.sources.files.parquet import ParquetCursor  # Only tables pay for pyarrow.
 
-        return ParquetCursor(name, data, bookmark)
-    return TextCursor(name, data, bookmark, longest, writer)
+        return ParquetCursor(name, data, bookmark, reading)
+    return TextCursor(name, data, bookmark, reading)
 
 
 def matching(pattern: str) -> list[str]:
@@ -68,14 +68,14 @@ def unreadable(name: str, error: OSError) -> str:
 
 
 def read_file(
-    name: str, longest: int, time: int, progress: Callable[[float], None] = lambda share: None
+    name: str, reading: Reading, progress: Callable[[float], None] = lambda share: None
 ) -> Iterator[Messages | Rows]:
     """All of a finished file, in batches. `progress` is told the share that has been read."""
     try:
         with Path(name).open("rb") as file:
             size = os.fstat(file.fileno()).st_size
-            cursor = open_cursor(name, file, Bookmark(), longest, Writer.FINISHED)
-            while (part := cursor.read(time)) is not None:
+            cursor = open_cursor(name, file, Bookmark(), reading)
+            while (part := cursor.read(NO_TIME)) is not None:
                 yield part
                 progress(getattr(cursor, "share_read", None) or (file.tell() / size if size else 0))
     except OSError as error:

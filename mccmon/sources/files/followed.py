@@ -9,10 +9,11 @@ from pathlib import Path
 from mccmon.base.errors import BadInput
 from mccmon.base.time import MINUTE, NEVER, SECOND
 from mccmon.sources.batch import Messages, Rows
-from mccmon.sources.files.bookmark import BLOCK, BROKEN_GZIP, SAMPLE, Bookmark, checksums, content
+from mccmon.sources.files.bookmark import GZIP, SAMPLE, Bookmark
 from mccmon.sources.files.cursor import Cursor, open_cursor, unreadable
 from mccmon.sources.files.ledger import Entry, Ledger, Stamp
-from mccmon.sources.files.text import Writer
+from mccmon.sources.files.likeness import compare, early_copy
+from mccmon.sources.files.reading import Reading, Writer
 from mccmon.sources.files.watch import stamp_of
 
 _PAUSE = 2 * SECOND
@@ -45,6 +46,7 @@ class Followed:
         self._longest = longest
         self._file: io.BufferedReader | None = None
         self._cursor: Cursor | None = None
+        self._writer = Writer.ACTIVE
         self._waiting_since: int | None = None
 
     @property
@@ -57,31 +59,10 @@ class Followed:
         self._file = self._cursor = None
 
     def verify(self) -> None:
-        """Give up the entry if the file no longer starts with what was read."""
-        if self.entry is None:
-            return
-        try:
-            file = self._open()
-        except OSError:
-            return  # Reading will report it.
-        entry, stamp = self._ledger[self.entry], self.stamp
-        if stamp == entry.stamp:
-            return
-        self._cursor = None
-        if not entry.bookmark.offset:  # Nothing was read, so it may yet turn out to be a known file.
-            self._ledger.lose(self.entry)
-            self.entry = None
-            return
-        # A correction in the middle of an export leaves both ends alike, so all of it is compared,
-        # except in a large file that grows often: that is a log.
-        pause = (stamp.modified - entry.stamp.modified) / 1e9
-        is_log = stamp.size > max(entry.stamp.size, _ALWAYS_CHECKED + abs(pause) * _CHECKED_PER_SECOND)
-        quick = is_log and content(file) is file
-        if entry.bookmark.seems_to_fit(file) if quick else entry.bookmark.fits(file):
-            self._ledger[self.entry] = replace(entry, stamp=stamp, done=False)
-            return
-        self._ledger.lose(self.entry, overwritten=True)
-        self.entry, self.overwritten = None, True
+        """Give up the entry if the file no longer starts with what was read. Gzip is left to `read`."""
+        with suppress(OSError):  # Reading will report it.
+            if self.entry and not _is_packed(file := self._open()):
+                self._verify(file)
 
     def read(self, now: int) -> Messages | Rows | None:
         """The next batch. After None, `due` says when to ask again."""
@@ -91,81 +72,92 @@ class Followed:
             return part
         except BadInput as error:
             # Half a Parquet or gzip file is no problem while it is being written.
-            patient = self._quiet(now) < _PAUSE
+            patient = self._quiet(now) < _PAUSE or self._has_changed
             self.problem, self.due = (None, now + _PAUSE) if patient else (str(error), NEVER)
         except OSError as error:
             self.problem, self.due = unreadable(self.path, error), now + _RETRY
         self.close()
         return None
 
+    @property
+    def _has_changed(self) -> bool:
+        return self.entry is not None and self._ledger[self.entry].stamp != self.stamp
+
     def _read(self, now: int) -> Messages | Rows | None:
-        self.verify()
-        file = self._file or self._open()
-        if self._cursor is None:
-            # Gzip is unpacked from its start on every visit, so it is not visited for every write.
-            if content(file) is not file and self._wait(now, _PAUSE):
+        file = self._open()
+        # Gzip is unpacked from its start on every visit, so visits are few and are not broken off.
+        if not (packed := _is_packed(file)) or self._cursor is None:
+            if packed and self._wait(now, _PAUSE):
                 return None
-            if self.entry is None and not self._recognise(file, now):
-                return None
-            self._waiting_since = None
+            self._verify(file)
+        if self.entry is None and not self._recognise(file, now):
+            return None
         assert self.entry is not None
-        entry = self._ledger[self.entry]
+        entry, self._waiting_since = self._ledger[self.entry], None
         if entry.done:
             self.due = NEVER
             return None
         # A writer that stops at the end of its buffer has stopped in the middle of a line.
         may_end = self.stamp.size % _WRITE_BUFFER != 0
         writer = Writer.PAUSED if may_end and self._quiet(now) >= _LONG_PAUSE else Writer.ACTIVE
-        cursor = self._cursor or open_cursor(self.path, file, entry.bookmark, self._longest, writer)
-        self._cursor = cursor
+        if self._cursor is None or (writer is not self._writer and not packed):
+            self._cursor = open_cursor(self.path, file, entry.bookmark, Reading(self._longest, writer))
+        cursor, self._writer = self._cursor, writer
         if (part := cursor.read(now)) is not None:
             self._ledger[self.entry] = replace(entry, path=self.path, bookmark=cursor.bookmark)
             return part
-        self._cursor, self.due = None, NEVER
+        self._cursor, self.due = None, now + _PAUSE if self._has_changed else NEVER
         if not cursor.unfinished:
             self._ledger[self.entry] = replace(entry, path=self.path, done=True)
         elif may_end and writer is Writer.ACTIVE:
             self.due = now + _LONG_PAUSE - self._quiet(now)
         return None
 
+    def _verify(self, file: io.BufferedReader) -> None:
+        if self.entry is None or not self._has_changed:
+            return
+        entry, stamp, self._cursor = self._ledger[self.entry], self.stamp, None
+        if not entry.bookmark.offset:  # Nothing was read, so it may yet turn out to be a known file.
+            self._ledger.lose(self.entry)
+            self.entry = None
+            return
+        # A correction in the middle of an export leaves both ends alike, so all of it is compared,
+        # except in a large file that grows often: that is a log.
+        pause = abs(stamp.modified - entry.stamp.modified) / 1e9
+        is_log = stamp.size > max(entry.stamp.size, _ALWAYS_CHECKED + pause * _CHECKED_PER_SECOND)
+        if (
+            entry.bookmark.seems_to_fit(file)
+            if is_log and not _is_packed(file)
+            else entry.bookmark.fits(file)
+        ):
+            self._ledger[self.entry] = replace(entry, stamp=stamp, done=False)
+        else:
+            self._ledger.lose(self.entry, overwritten=True)
+            self.entry, self.overwritten = None, True
+
     def _recognise(self, file: io.BufferedReader, now: int) -> bool:
         """Find the entry of a file that is new here, or say that it is too soon to tell."""
-        ledger = self._ledger
-        alike = {number: ledger[number] for number in ledger.lookalikes(file, self.path, self.stamp)}
-        reached = dict(checksums(file, {entry.bookmark.offset for entry in alike.values()}))
-        fitting = [n for n, e in alike.items() if reached.get(e.bookmark.offset) == e.bookmark.checksum]
-        best = max(fitting, key=lambda n: (alike[n].bookmark.offset, alike[n].gone), default=None)
-        longer = [entry for entry in alike.values() if entry.bookmark.offset not in reached]
-        fresh = Entry(self.path, self.stamp, Bookmark())
-
-        if longer and self._wait(now, _LONG_PAUSE):  # It may be on its way to becoming one of those.
+        likeness = compare(file, self.path, self.stamp, self._ledger)
+        if likeness.longer and self._wait(now, _LONG_PAUSE):  # It may be on its way to becoming one of those.
             return False
-        if best is not None and alike[best].gone:
-            self.entry = best
-            ledger[best] = replace(fresh, bookmark=alike[best].bookmark)
-            return True
-        if best is not None and self._wait(now, _PAUSE, at_least=_PAUSE):  # The original may be about to go.
-            return False
+        bookmark = Bookmark()
+        if likeness.continues is not None:
+            original = self._ledger[likeness.continues]
+            if original.gone:
+                self.entry = likeness.continues
+                self._ledger[self.entry] = Entry(self.path, self.stamp, original.bookmark)
+                return True
+            if self._wait(now, _PAUSE, at_least=_PAUSE):  # The original may be about to go.
+                return False
+            if original.bookmark.offset >= SAMPLE:
+                bookmark = original.bookmark
         if self.stray:
             self.due, self._waiting_since = NEVER, None
             return False
-        if best is not None and alike[best].bookmark.offset >= SAMPLE:
-            fresh = replace(fresh, bookmark=alike[best].bookmark)
-        if longer and self._is_early_copy(whole := _end_of(file), longer):
-            fresh = replace(fresh, bookmark=whole)
-        self.entry = ledger.add(fresh)
+        if likeness.longer:
+            bookmark = early_copy(file, self.path, self.stamp, likeness.longer) or bookmark
+        self.entry = self._ledger.add(Entry(self.path, self.stamp, bookmark))
         return True
-
-    def _is_early_copy(self, whole: Bookmark, longer: list[Entry]) -> bool:
-        """Whether this was copied from a file that has since been read further."""
-        for entry in longer:
-            if entry.overwritten and entry.path != self.path:
-                return True  # Copied and then emptied, so there is nothing left to compare with.
-            if not entry.gone:
-                with suppress(OSError), Path(entry.path).open("rb") as original:
-                    if whole.fits(original):
-                        return True
-        return False
 
     def _wait(self, now: int, pause: int, at_least: int = 0) -> bool:
         """Whether to leave the file until its writer has paused for this long."""
@@ -190,9 +182,5 @@ class Followed:
         return file
 
 
-def _end_of(file: io.BufferedReader) -> Bookmark:
-    bookmark, data = Bookmark(), content(file)
-    with suppress(*BROKEN_GZIP):
-        while block := data.read1(BLOCK):
-            bookmark = replace(bookmark.after(block), lines=bookmark.lines + block.count(b"\n"))
-    return bookmark
+def _is_packed(file: io.BufferedReader) -> bool:
+    return os.pread(file.fileno(), len(GZIP), 0) == GZIP

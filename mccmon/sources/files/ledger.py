@@ -93,6 +93,9 @@ class Ledger:
     def present(self) -> Iterator[tuple[int, Entry]]:
         return ((number, entry) for number, entry in self._entries.items() if not entry.gone)
 
+    def once_at(self, path: str) -> Iterator[Entry]:
+        return (self[number] for number in self._gone if self[number].path == path)
+
     def lose(self, number: int, overwritten: bool = False) -> None:
         if self[number].bookmark.offset:
             self[number] = replace(self[number], gone=True, overwritten=overwritten)

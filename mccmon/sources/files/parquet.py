@@ -10,6 +10,8 @@ from pyarrow import parquet
 from mccmon.base.errors import BadInput
 from mccmon.sources.batch import Rows
 from mccmon.sources.files.bookmark import BLOCK, Bookmark
+from mccmon.sources.files.reading import Reading, Writer
+from mccmon.sources.files.unread import with_unread
 
 _MOST_ROWS = 2**17
 _MOST_BYTES = 32 * 2**20
@@ -20,10 +22,11 @@ class ParquetCursor:
 
     unfinished = False
 
-    def __init__(self, name: str, content: io.BufferedIOBase, bookmark: Bookmark) -> None:
+    def __init__(self, name: str, content: io.BufferedIOBase, bookmark: Bookmark, reading: Reading) -> None:
         self.bookmark = bookmark
         self._name = name
         self._content = content
+        self._reading = reading
         self._tables = self._read_tables()
         self.share_read = 0.0
 
@@ -43,9 +46,13 @@ class ParquetCursor:
 
     def _read_tables(self) -> Iterator[pa.RecordBatch]:
         file = parquet.ParquetFile(self._content, buffer_size=2**20, pre_buffer=False)
-        self._content.seek(self.bookmark.offset)
-        while block := self._content.read(BLOCK):
-            self.bookmark = self.bookmark.after(block)
+        if self._reading.writer is not Writer.FINISHED:  # Only a followed file has to be known again.
+            self._content.seek(self.bookmark.offset)
+            while block := self._content.read(BLOCK):
+                self.bookmark = self.bookmark.after(block)
+        names = file.schema_arrow.names
+        of_use = self._reading.of_use(names)
+        some = of_use if len(of_use) < len(names) else None
         row = 0
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
@@ -53,8 +60,8 @@ class ParquetCursor:
                 row += group.num_rows
                 continue
             size = min(_MOST_ROWS, 1 + _MOST_BYTES * group.num_rows // max(group.total_byte_size, 1))
-            for table in file.iter_batches(size, [index], use_threads=False):
+            for table in file.iter_batches(size, [index], some, use_threads=False):
                 row += len(table)
                 self.share_read = row / file.metadata.num_rows
                 if (new := row - self.bookmark.lines) > 0:
-                    yield table.slice(len(table) - new)
+                    yield with_unread(table.slice(len(table) - new), names)

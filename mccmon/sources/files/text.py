@@ -6,7 +6,6 @@ import io
 import re
 import zlib
 from dataclasses import replace
-from enum import Enum, auto
 from pathlib import PurePath
 from typing import Protocol
 
@@ -15,22 +14,12 @@ from mccmon.sources.batch import Messages, Rows
 from mccmon.sources.files.bookmark import BLOCK, Bookmark
 from mccmon.sources.files.header import find_header
 from mccmon.sources.files.jsonl import JsonLines
+from mccmon.sources.files.reading import Reading, Writer
 
 _HEAD = 2**16
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _CSV_SUFFIXES = {".csv", ".tsv"}
 _INDENTED_JSON = re.compile(rb"\s*(\[\s*\n\s*\{|(\[\s*)?\{\s*\n[ \t]+\")")
-
-
-class Writer(Enum):
-    """What is known of a file's writer. It decides the fate of a last line without a line break."""
-
-    ACTIVE = auto()
-    """The line is waited for."""
-    PAUSED = auto()
-    """It is taken if it is a CSV row with all of its cells, as many exports end."""
-    FINISHED = auto()
-    """It is taken as it is. The end of a gzip file says so itself."""
 
 
 class _Format(Protocol):
@@ -45,20 +34,18 @@ class _Format(Protocol):
 class TextCursor:
     """Goes from a bookmark to the present end of the file."""
 
-    def __init__(
-        self, name: str, content: io.BufferedIOBase, bookmark: Bookmark, longest: int, writer: Writer
-    ) -> None:
+    def __init__(self, name: str, content: io.BufferedIOBase, bookmark: Bookmark, reading: Reading) -> None:
         self.bookmark = bookmark
         self._name = name
         self._content = content
-        self._longest = longest
-        self._writer = Writer.FINISHED if isinstance(content, gzip.GzipFile) else writer
+        self._reading = reading
+        self._writer = Writer.FINISHED if isinstance(content, gzip.GzipFile) else reading.writer
         self._at_end = False
         self._damage: str | None = None
         self._unread = b""
         self._fill(_HEAD)
         if self._unread.count(b"\n") < 3:
-            self._fill(2 * longest)
+            self._fill(2 * reading.longest)
         self._format = self._find_format()
         if self._format and bookmark.offset:
             content.seek(bookmark.offset)
@@ -79,14 +66,14 @@ class TextCursor:
                 continue
             line = self.bookmark.lines + 1
             part, used, lines = self._format.cut(self._unread, line, time, self._last)
-            if not used and self._at_end and self._writer is Writer.PAUSED:
+            if not used and self._paused:
                 part, used, lines = self._format.cut(self._unread, line, time, last=True)
                 used *= isinstance(part, Rows) and not part.malformed
             if used:
                 self._advance(used, lines)
                 return part
-            if len(self._unread) > self._longest:
-                start = self._unread[: self._longest + 1]
+            if len(self._unread) > self._reading.longest:
+                start = self._unread[: self._reading.longest + 1]
                 self._skip()
                 return self._format.too_long(start, line, time)
             if self._at_end:
@@ -99,6 +86,10 @@ class TextCursor:
     def _last(self) -> bool:
         """Whether nothing will follow what is unread."""
         return self._at_end and self._writer is Writer.FINISHED and not self._damage
+
+    @property
+    def _paused(self) -> bool:
+        return self._at_end and self._writer is Writer.PAUSED
 
     def _fill(self, size: int) -> None:
         pieces = [self._unread]
@@ -142,10 +133,10 @@ class TextCursor:
                     "Write each event on one line, as `jq -c` does."
                 )
             return JsonLines.of(name, head)
-        if header := find_header(name, head, self._last):
+        if header := find_header(name, head, self._last or self._paused):
             from mccmon.sources.files.csv import Csv  # Only tables pay for pyarrow.
 
-            return Csv(name, header, self._longest)
+            return Csv(name, header, self._reading)
         if not self._at_end:
             raise BadInput(f"{name}: no header was found at its start. Put the column names on line 1.")
         return None

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pyarrow import csv, parquet
 
 from mccmon.base.errors import BadInput
-from mccmon.base.time import NO_TIME
 from mccmon.sources.files import text
 from mccmon.sources.files.cursor import files_of, read_file
+from mccmon.sources.files.reading import Reading
 from tests.sources.files.contents import items
 
 CLEAN = "id,prediction,label\na,cat,dog\nb,dog,dog\n"
@@ -22,7 +22,7 @@ ROWS = [("a", "cat", "dog"), ("b", "dog", "dog")]
 def read(tmp_path):
     def read(data, name="events.csv", longest=2**20):
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return list(read_file(str(tmp_path / name), longest, NO_TIME))
+        return list(read_file(str(tmp_path / name), Reading(longest)))
 
     return read
 
@@ -114,7 +114,7 @@ def test_block_boundaries_change_no_row(tmp_path, monkeypatch, cells, block):
     csv.write_csv(table, tmp_path / "rows.csv")
     monkeypatch.setattr(text, "BLOCK", block)
     monkeypatch.setattr(text, "_HEAD", 120)
-    assert items(read_file(str(tmp_path / "rows.csv"), 60, NO_TIME)) == rows
+    assert items(read_file(str(tmp_path / "rows.csv"), Reading(60))) == rows
 
 
 def test_json_lines_are_numbered_and_blank_ones_left_out(read):
@@ -133,6 +133,7 @@ def test_an_over_long_line_is_not_held_whole(read):
 def test_the_format_is_known_without_a_suffix(read, tmp_path):
     parquet.write_table(pa.table({"id": ["a"]}), tmp_path / "table")
     assert items(read((tmp_path / "table").read_bytes(), "part-0")) == [("a",)]
+    assert items(read(gzip.compress((tmp_path / "table").read_bytes()), "a.parquet.gz")) == [("a",)]
     assert items(read('{"a":1}\n', "events.log")) == [b'{"a":1}']
     assert items(read(CLEAN, "export.txt")) == ROWS
 
@@ -153,6 +154,13 @@ def test_a_file_that_cannot_be_read_names_the_cause(read, name, data, cause):
         read(data, name)
 
 
+@pytest.mark.parametrize("write", [csv.write_csv, parquet.write_table])
+def test_columns_of_no_use_keep_only_their_names(tmp_path, write):
+    write(pa.table({"feature": ["x"], " Label": ["1"]}), tmp_path / "rows")
+    [part] = read_file(str(tmp_path / "rows"), Reading(100, columns={"label"}))
+    assert part.table.to_pylist() == [{"feature": None, " Label": "1"}]
+
+
 def test_a_folder_stands_for_its_files_without_markers(tmp_path):
     (tmp_path / "day=1").mkdir()
     for name in ("day=1/part-0.parquet", "_SUCCESS", ".part-0.crc"):
@@ -163,7 +171,7 @@ def test_a_folder_stands_for_its_files_without_markers(tmp_path):
 def test_json_lines_do_not_load_pyarrow(tmp_path):
     (tmp_path / "a.jsonl").write_text("{}\n")
     script = (
-        "import sys, mccmon.sources.files.reader; from mccmon.sources.files.cursor import read_file;"
-        "assert list(read_file('a.jsonl', 100, 0)); assert 'pyarrow' not in sys.modules"
+        "import sys, mccmon.sources.files.reader; from mccmon.sources.files.cursor import *;"
+        "assert list(read_file('a.jsonl', Reading(100))); assert 'pyarrow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

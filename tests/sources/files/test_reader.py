@@ -260,6 +260,40 @@ def test_a_correction_in_the_middle_of_an_export_is_noticed(folder):
     assert 150_000 in folder.settle()
 
 
+@pytest.mark.parametrize("count", [3, 500])
+def test_an_export_that_undoes_a_correction_is_read_again(folder, count):
+    folder.follow("labels.csv")
+    first = table(range(count))
+    for export in (first, first[:-2] + "0\n", first):
+        folder.write("labels.csv", export)
+        assert count - 1 in folder.settle()
+
+
+def test_a_shorter_export_that_starts_like_an_old_one_is_no_copy(folder):
+    folder.write("labels.csv", table(range(500)))
+    folder.follow("labels*")
+    folder.settle()
+    folder.write("labels.csv", "")
+    folder.write("labels-2.csv", table([*range(400), 999]))
+    assert 999 in folder.settle()
+
+
+def test_a_lone_csv_row_without_a_line_break_counts(folder):
+    folder.write("a.csv", "n,label\n1,1")
+    folder.follow("a.csv")
+    assert folder.settle() == [1]
+
+
+def test_a_gzip_file_that_never_rests_is_still_read(folder):
+    folder.follow("a.jsonl.gz")
+    found = []
+    for number in range(400):
+        folder.append("a.jsonl.gz", gzip.compress(jsonl([number]).encode()))
+        found += folder.read(after=1)
+    assert found
+    assert found + folder.settle() == list(range(400))
+
+
 def test_an_export_with_other_rows_is_read_whole(folder):
     folder.write("labels.csv", table([1, 2, 3]))
     folder.follow("labels.csv")

@@ -1,0 +1,31 @@
+"""How a file is to be read, whatever its format."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Writer(Enum):
+    """What is known of a file's writer. It decides the fate of a last line without a line break."""
+
+    ACTIVE = auto()
+    """The line is waited for."""
+    PAUSED = auto()
+    """It is taken if it is a CSV row with all of its cells, as many exports end."""
+    FINISHED = auto()
+    """It is taken as it is. The end of a gzip file says so itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    longest: int
+    """The most bytes in a line or row."""
+    writer: Writer = Writer.FINISHED
+    columns: Set[str] | None = None
+    """Those of use, in any letter case. The others keep their names, but hold only nulls."""
+
+    def of_use(self, names: Sequence[str]) -> list[str]:
+        if self.columns is None or len(set(names)) < len(names):
+            return [*names]
+        folded = {name.strip().casefold() for name in self.columns}
+        return [name for name in names if name.strip().casefold() in folded] or [*names]
