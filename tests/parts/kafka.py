@@ -217,6 +217,7 @@ class Broker:
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             with suppress(KafkaException):
+                self.admin.list_topics(topic, 2)  # The client would go on with the partitions it has cached.
                 for answer in self.admin.list_offsets(wanted, request_timeout=2).values():
                     answer.result()
                 return
