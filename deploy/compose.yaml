@@ -11,9 +11,6 @@ x-mccmon: &mccmon
   security_opt: ["no-new-privileges:true"]
   init: true
   restart: on-failure
-  depends_on:
-    kafka:
-      condition: service_healthy
 
 services:
   kafka:
@@ -40,9 +37,18 @@ services:
   traffic:
     <<: *mccmon
     command: [demo, --send-to, "kafka:9092"]
+    depends_on:
+      kafka: {condition: service_healthy}
+    # It first sends days of history, which mccmon must find as a backlog and not take for live traffic.
+    healthcheck:
+      test: [CMD, sleep, "20"]
+      interval: 2s
+      timeout: 30s
 
   mccmon:
     <<: *mccmon
+    depends_on:
+      traffic: {condition: service_healthy}
     environment:
       MCCMON_KAFKA__BOOTSTRAP_SERVERS: kafka:9092
     volumes:
