@@ -76,7 +76,7 @@ class AlertStatus(Struct):
     details: dict[str, Any]
 
 
-class Model(Struct):
+class Model(Struct, omit_defaults=True):
     name: str
     state: str
     """That of its worst alert, else `ok` or `no_data`."""
