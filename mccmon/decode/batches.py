@@ -7,8 +7,12 @@ import numpy as np
 from mccmon.base.arrays import Bools, Ints
 from mccmon.decode.flaws import Flaw, Verdicts
 from mccmon.decode.mapping import Found
+from mccmon.decode.numbers import numbers
 from mccmon.decode.packed import elements, sizes
 from mccmon.decode.values import LIST, NULL, Values
+
+_NONE = -1
+"""The rows of a field that is absent. A document with no class at all still makes one, to be judged."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,33 +27,35 @@ class BatchRows:
 def split_batches(found: Found, verdicts: Verdicts) -> tuple[Found, BatchRows | None]:
     """One event for each row. A list of the batch's length gives each a value, and the rest is shared."""
     prediction, label, vectors = (found.fields[name] for name in ("prediction", "label", "probabilities"))
-    many_vectors = _holds_lists(vectors) if vectors.holds(LIST) else None
-    if not (prediction.holds(LIST) or label.holds(LIST) or (many_vectors is not None and many_vectors.any())):
+    if not any(values.holds(LIST) for values in (prediction, label, vectors)):
         return found, None
-    predicted = _rows(prediction)
-    if many_vectors is not None:
-        predicted = np.where(
-            predicted >= 0, predicted, np.where(many_vectors, sizes(vectors), _rows(vectors).clip(-1, 1))
-        )
-    labelled = _rows(label)
-    verdicts.reject(
-        (predicted >= 0) & (labelled >= 0) & (predicted != labelled), Flaw.BATCH_LENGTH, "`label`"
-    )
+    label = label.marked(_is_blank(label), NULL)
+    many_vectors = _holds_lists(vectors)
+    predicted = np.where(many_vectors, sizes(vectors), np.where(vectors.present, 1, _NONE))
+    predicted, labelled = np.where(prediction.present, _rows(prediction), predicted), _rows(label)
+    unequal = (predicted != _NONE) & (labelled != _NONE) & (predicted != labelled)
+    verdicts.reject(unequal, Flaw.BATCH_LENGTH, "`label`")
     count = np.where(verdicts.kept, np.abs(np.maximum(predicted, labelled)), 0)
     document = np.arange(len(count)).repeat(count)
     row = np.arange(len(document)) - (count.cumsum() - count)[document]
     verdicts.spread(document)
+    batches = (prediction.kind == LIST) | (label.kind == LIST) | many_vectors
 
-    def spread(values: Values, allowed: Bools | None = None) -> Values:
+    def spread(values: Values, allowed: Bools = batches) -> Values:
+        if values.absent:
+            return Values.missing(len(document))
         if not values.holds(LIST):
             return values[document]
         items, size = elements(values)
-        events = np.flatnonzero((size == count if allowed is None else allowed & (size == count))[document])
+        events = np.flatnonzero((allowed & (size == count))[document])
         return values[document].replaced(
             events, items[(size.cumsum() - size)[document[events]] + row[events]]
         )
 
-    fields = {name: spread(v, many_vectors if v is vectors else None) for name, v in found.fields.items()}
+    fields = {
+        name: spread(values, many_vectors if name == "probabilities" else batches)
+        for name, values in (found.fields | {"label": label}).items()
+    }
     own_ids = np.any([values.kind == LIST for values in found.ids], axis=0)
     withdrawn = None if found.withdrawn is None else found.withdrawn[document]
     return (
@@ -59,8 +65,13 @@ def split_batches(found: Found, verdicts: Verdicts) -> tuple[Found, BatchRows | 
 
 
 def _rows(values: Values) -> Ints:
-    """The rows that each value stands for, or -1 for no value."""
-    return np.where(values.kind == LIST, sizes(values), np.where(values.kind > NULL, 1, -1))
+    """The rows that each value stands for."""
+    return np.where(values.kind == LIST, sizes(values), np.where(values.present, 1, _NONE))
+
+
+def _is_blank(values: Values) -> Bools:
+    number, other = numbers(values)
+    return np.where(values.kind == LIST, sizes(values) == 0, values.present & np.isnan(number) & ~other)
 
 
 def _holds_lists(values: Values) -> Bools:

@@ -1,19 +1,17 @@
 """Follows paths through a whole column of documents at once."""
 
-import csv
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from mccmon.base.arrays import Ints
+from mccmon.decode.conditions import Filter
 from mccmon.decode.flaws import FIRST_FLAW, Flaw
 from mccmon.decode.functions import FUNCTIONS
-from mccmon.decode.names import Test
-from mccmon.decode.packed import elements, members, pack, packed
+from mccmon.decode.packed import elements, lists_of, members
 from mccmon.decode.shape import Shape
-from mccmon.decode.values import MAP, TEXT, Values
+from mccmon.decode.values import MAP, MISSING, TEXT, Values
 from mccmon.settings.paths import Call, Every, Match, Step
 from mccmon.settings.source import Condition
 
@@ -65,7 +63,7 @@ class Cursor:
 
     def _take(self, step: int | Match | Every | Call) -> Values:
         if isinstance(step, Call):
-            return _call(step, self.values)
+            return FUNCTIONS[step.function](self.values, *step.arguments)
         values = self._opened
         items, size = elements(values)
         first = size.cumsum() - size
@@ -75,40 +73,13 @@ class Cursor:
             return flaws.replaced(rows, items[first[rows] + step])
         if isinstance(step, Every):
             found = follow(Cursor(items, self._shape.steps[step], self._open_text), step.steps)
-            return _regroup(flaws, found, size)
-        test = Test(Condition(one_of=(step.text,)))
-        hits = np.flatnonzero(test.passed(members(items, (step.name,))[0]))
+            parent = np.arange(len(size)).repeat(size)
+            # Where no element has it, the next alternative gets its turn.
+            rows = np.flatnonzero(np.bincount(parent[found.kind != MISSING]))
+            lists = flaws.replaced(rows, lists_of(found, size)[rows])
+            return lists.marked(parent[found.kind >= FIRST_FLAW], Flaw.MALFORMED)
+        check = Filter(Condition(one_of=(step.text,)))
+        hits = np.flatnonzero(check.passed(members(items, (step.name,))[0]))
         rows, firsts = np.unique(np.arange(len(size)).repeat(size)[hits], return_index=True)
-        itself = (values.kind == MAP) & test.passed(members(values, (step.name,))[0])
+        itself = (values.kind == MAP) & check.passed(members(values, (step.name,))[0])
         return values.only(itself | flaws.present).replaced(rows, items[hits[firsts]])
-
-
-def _regroup(others: Values, found: Values, size: Ints) -> Values:
-    """A list for each row in which some element had what was looked for."""
-    parent = np.arange(len(size)).repeat(size)
-    rows = np.unique(parent[found.kind > 0])
-    items, ends = found.tolist(), size.cumsum()[rows]
-    lists = [items[end - count : end] for end, count in zip(ends.tolist(), size[rows].tolist(), strict=True)]
-    return others.replaced(rows, pack(lists)).marked(parent[found.kind >= FIRST_FLAW], Flaw.MALFORMED)
-
-
-def _call(call: Call, values: Values) -> Values:
-    function = FUNCTIONS[call.function]
-    rows = np.flatnonzero(values.present & (values.kind < FIRST_FLAW))
-    results: list[Any] = []
-    failed = []
-    for row, value in zip(rows.tolist(), values[rows].tolist(), strict=True):
-        try:
-            results.append(packed(function(value, *call.arguments)))
-        except (
-            ValueError,
-            TypeError,
-            LookupError,
-            AttributeError,
-            ArithmeticError,
-            RecursionError,
-            csv.Error,
-        ):
-            results.append(None)
-            failed.append(row)
-    return values.replaced(rows, pack(results)).marked(np.array(failed, np.int64), Flaw.MALFORMED)

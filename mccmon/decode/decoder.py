@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mccmon.base.arrays import Bools, Floats
+from mccmon.base.arrays import Bools
 from mccmon.decode.batches import BatchRows, split_batches
 from mccmon.decode.events import ABSENT, NO_ID, WITHDRAWN, Coded, Decoded, Events, Rejection
 from mccmon.decode.flaws import Flaw, Verdicts
 from mccmon.decode.hashing import Hashes, combine, hash_ids
 from mccmon.decode.mapping import FieldFinder, Found
+from mccmon.decode.measures import scores, weights
 from mccmon.decode.names import class_names, plain_names
-from mccmon.decode.numbers import numbers
 from mccmon.decode.predictions import choose, choose_predictions
 from mccmon.decode.timing import Timing
 from mccmon.decode.values import INTEGER, MISSING, Values, read_only
@@ -20,7 +20,6 @@ from mccmon.settings.source import RegistrySettings, SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.batch import Messages, Rows, Spans, Stream
 
-_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 # A deleted row's old content says nothing, and its old label's time is not when it was deleted.
 _FIELDS_OF_A_DELETE = ("model", "row", "timestamp")
 
@@ -64,8 +63,8 @@ class Decoder:
         """One row for each verdict, kept or not."""
         found = self._finder.find(part, verdicts)
         if self._source.score_threshold is not None:
-            score = found.fields["score"].only(~found.fields["probabilities"].present)
-            found.fields["prediction"] = found.fields["prediction"].or_else(score)
+            scored = found.fields["score"].only(~found.fields["probabilities"].present)
+            found.fields["prediction"] = found.fields["prediction"].or_else(scored)
         found, rows = split_batches(found, verdicts)
         fields = found.fields
         if found.withdrawn is not None:
@@ -85,14 +84,14 @@ class Decoder:
         verdicts.reject_flawed(-model.codes, "`model`")
         named_slices = zip(self._task.slices, found.slices, strict=True)
         slices = tuple(self._slice(name, values.only(predicts), verdicts) for name, values in named_slices)
-        weight = _weights(fields["weight"], verdicts)
+        weight = weights(fields["weight"], verdicts)
         times = {"timestamp": fields["timestamp"].only(verdicts.kept)}
         if not fields["label_timestamp"].absent:
             times["label_timestamp"] = fields["label_timestamp"].only(labels & verdicts.kept)
         when = self._timing.read(times, predicts, part, verdicts, now)
-        scores = _scores(fields["score"], chosen.score, verdicts)
+        score = scores(fields["score"], chosen.score, verdicts)
         return Events(
-            ids, model, predicted, actual, when.time, when.label_time, when.arrival, scores, weight, slices
+            ids, model, predicted, actual, when.time, when.label_time, when.arrival, score, weight, slices
         )
 
     def _labels(self, values: Values, withdrawn: Bools | None, verdicts: Verdicts) -> Coded:
@@ -129,27 +128,6 @@ class Decoder:
         return column
 
 
-def _scores(values: Values, implied: Floats | None, verdicts: Verdicts) -> Floats:
-    score, unusable = numbers(values)
-    if implied is not None:
-        score = np.where(np.isnan(score), implied, score)
-        unusable &= np.isnan(score)
-    unusable |= np.abs(score) > _LARGEST
-    if np.count_nonzero(unusable):
-        verdicts.fault(unusable, "bad_score")
-        score[unusable] = np.nan
-    return score.astype(np.float32)
-
-
-def _weights(values: Values, verdicts: Verdicts) -> Floats:
-    if values.absent:
-        return np.full(len(values), np.nan, np.float32)
-    weight, unusable = numbers(values)
-    unusable |= (weight < _SMALLEST) | (weight > _LARGEST)
-    verdicts.reject(unusable, Flaw.BAD_WEIGHT, "`weight`")
-    return np.where(unusable, np.nan, weight).astype(np.float32)
-
-
 def _without_unused_names(events: Events) -> Events:
     """So that a skipped message cannot take the place of a model or class."""
 
@@ -170,11 +148,8 @@ def _without_unused_names(events: Events) -> Events:
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, ahead of the first message."""
     value, headers = b'{"id": "a", "prediction": [0, 1]}', b"\2\2a\2b"
-    zero = np.zeros(1, np.int64)
-    spans = (
-        Spans(zero, zero + len(value)),
-        Spans(zero, zero - 1),
-        Spans(zero + len(value), zero + len(headers)),
-    )
-    part = Messages(read_only(value + headers), *spans, zero, None, zero, zero, (Stream(""),))
+    zeros = np.zeros(2, np.int64)
+    whole_and_cut, end = np.array([len(value), 1]), zeros + len(value)
+    spans = Spans(zeros, whole_and_cut), Spans(zeros, zeros - 1), Spans(end, zeros + len(headers))
+    part = Messages(read_only(value + headers), *spans, zeros, None, zeros, zeros, (Stream(""),))
     Decoder(SourceSettings(topic="warm-up"), TaskSettings()).decode(part, 0)

@@ -58,7 +58,7 @@ _DETAILS = {
     Flaw.BAD_TIME: "{} is not a time in a known spelling. Set `time_format`",
     Flaw.AMBIGUOUS_DATE: "{} does not show whether the day or the month comes first. "
     "Set `time_format`, such as %d/%m/%Y %H:%M",
-    Flaw.BAD_WEIGHT: "{} is not a positive number. Send one, or none",
+    Flaw.BAD_WEIGHT: "{} is not a positive number, or is as unclear as 1,250. Send a plain number",
     Flaw.BATCH_LENGTH: "{} has another number of rows than the predictions beside it. Send one for each",
 }
 

@@ -40,3 +40,21 @@ def unframe(raw: Values, header: Values) -> tuple[Values, Values]:
     size = np.where(header.present, 0, np.where(raw.first_bytes(), _GUID_FRAME, _ID_FRAME))
     start, length = np.where(size, raw.number, header.number), np.where(size, size, header.length)
     return Values.texts(raw.data, start, length), Values.texts(raw.data, raw.number + size, raw.length - size)
+
+
+def split_indexes(message: bytes) -> tuple[tuple[int, ...], bytes]:
+    """Which message of a Protobuf schema this is, and its body. Indexes are counted zigzag varints."""
+    if message[0] == 0:
+        return (0,), message[1:]
+    numbers: list[int] = []
+    value = shift = 0
+    for at, byte in enumerate(message[:64]):
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            if value & 1:
+                break
+            numbers.append(value >> 1)
+            value = shift = 0
+            if len(numbers) > numbers[0]:
+                return tuple(numbers[1:]), message[at + 1 :]
+    raise ValueError("the message indexes are negative or cut off")

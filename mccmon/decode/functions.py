@@ -1,13 +1,19 @@
-"""The functions that a path may call. Each takes one value, and raises if it is of the wrong sort."""
+"""The functions that a path may call."""
 
 import base64
 import csv
-import math
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
+
+from mccmon.decode.flaws import FIRST_FLAW, Flaw
+from mccmon.decode.numbers import numbers
+from mccmon.decode.packed import elements, lists_of, members, pack, packed
+from mccmon.decode.values import LIST, Values
 
 
 def _base64(text: str) -> bytes:
@@ -28,19 +34,6 @@ def _parse(text: Any) -> Any:
         return list(csv.reader(lines))
 
 
-def _tensor(tensor: dict[str, Any]) -> list[Any]:
-    """The flat `data` or `values` of a tensor, cut into rows by its `shape`."""
-    flat, shape = tensor.get("data", tensor.get("values")), list(map(int, tensor["shape"]))
-    if not isinstance(flat, list):
-        raise TypeError("the tensor holds no list")
-    if not flat or isinstance(flat[0], list):
-        return flat
-    if math.prod(shape) != len(flat):
-        raise ValueError("the shape does not fit the data")
-    width = math.prod(shape[1:])
-    return flat if width == 1 else [flat[start : start + width] for start in range(0, len(flat), width)]
-
-
 def _decimal(value: Any, scale: int = 0) -> Any:
     """Kafka Connect's binary decimal, whose scale is in the schema or, where it varies, beside it."""
     if isinstance(value, dict):
@@ -50,9 +43,43 @@ def _decimal(value: Any, scale: int = 0) -> Any:
     return format(Decimal(f"{int.from_bytes(_base64(value), signed=True)}e{-scale}"), "f")
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "base64": _base64,
-    "parse": _parse,
+def _on_each(function: Callable[..., Any], values: Values, *arguments: int) -> Values:
+    rows = np.flatnonzero(values.present & (values.kind < FIRST_FLAW))
+    results: list[Any] = []
+    failed = []
+    for row, value in zip(rows.tolist(), values[rows].tolist(), strict=True):
+        try:
+            results.append(packed(function(value, *arguments)))
+        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, csv.Error):
+            results.append(None)
+            failed.append(row)
+    return values.replaced(rows, pack(results)).marked(np.array(failed, np.int64), Flaw.MALFORMED)
+
+
+def _tensor(tensors: Values) -> Values:
+    """The flat `data` or `values` of each tensor, cut into rows by its `shape`."""
+    shape, data, other = members(tensors, ("shape", "data", "values"))
+    flat = data.or_else(other)
+    (items, size), (dimensions, rank) = elements(flat), elements(shape)
+    # A tensor of rank 0 is one row with one number.
+    height, volume, ranked = np.ones(len(size)), np.ones(len(size)), np.flatnonzero(rank)
+    lengths, first = numbers(dimensions)[0], (rank.cumsum() - rank)[ranked]
+    with np.errstate(over="ignore", invalid="ignore"):
+        height[ranked], volume[ranked] = lengths[first], np.multiply.reduceat(lengths, first)
+        fits = (volume == size) & (height >= 1) & (size % height == 0)
+    nested = size > 0
+    nested[nested] = items.kind[(size.cumsum() - size)[nested]] == LIST
+    valid = (flat.kind == LIST) & (fits | nested | (size == 0))
+    cut = valid & fits & ~nested & (height < size)
+    flat = flat.marked(tensors.present & (tensors.kind < FIRST_FLAW) & ~valid, Flaw.MALFORMED)
+    count = height[cut].astype(np.int64)
+    rows = lists_of(items[np.flatnonzero(cut.repeat(size))], (size[cut] // count).repeat(count))
+    return flat.replaced(np.flatnonzero(cut), lists_of(rows, count))
+
+
+FUNCTIONS: dict[str, Callable[..., Values]] = {
+    "base64": partial(_on_each, _base64),
+    "parse": partial(_on_each, _parse),
+    "decimal": partial(_on_each, _decimal),
     "tensor": _tensor,
-    "decimal": _decimal,
 }

@@ -11,7 +11,7 @@ from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.base.jit import kernel, step
 from mccmon.decode.documents import Read, read_each
 from mccmon.decode.flaws import Flaw
-from mccmon.decode.packed import packed
+from mccmon.decode.packed import pack, packed
 from mccmon.decode.shape import Shape
 from mccmon.decode.values import Values
 
@@ -24,16 +24,31 @@ _SCALARS = str | int | float | bool | None
 class JsonFormat:
     def __init__(self, shape: Shape, nesting: int, second_try: Read | None = None) -> None:
         self._type = _type(shape, events=True)
-        self._decode = msgspec.json.Decoder(self._type).decode
+        self._decoder = msgspec.json.Decoder(self._type)
         self._nesting = nesting
         self._second_try = second_try
 
     def read(self, texts: Values) -> Values:
         too_deep = _too_deep(texts.data, texts.number, texts.length, self._nesting)
-        if not np.count_nonzero(too_deep):
-            return read_each(texts, self._decode, self._leniently)
-        emptied = Values.texts(texts.data, texts.number, texts.length * ~too_deep)
-        return read_each(emptied, self._decode, self._leniently).marked(too_deep, Flaw.TOO_DEEP)
+        if np.count_nonzero(too_deep):
+            emptied = Values.texts(texts.data, texts.number, texts.length * ~too_deep)
+            return self.read(emptied).marked(too_deep, Flaw.TOO_DEEP)
+        documents = self._in_one_call(texts)
+        return (
+            read_each(texts, self._decoder.decode, self._leniently) if documents is None else pack(documents)
+        )
+
+    def _in_one_call(self, texts: Values) -> list[Any] | None:
+        """The documents, if every message is exactly one object.
+
+        Nowhere inside JSON can a `}`, a line break and a `{` follow each other. So no document can run on
+        into the next message, and a message that holds two shows in the count.
+        """
+        try:
+            documents = self._decoder.decode_lines(_as_lines(texts.data, texts.number, texts.length).data)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError):
+            return None
+        return documents if len(documents) == len(texts) else None
 
     def _leniently(self, message: bytes) -> Any:
         if self._second_try and (document := self._second_try(message)) is not None:
@@ -51,6 +66,22 @@ def _type(shape: Shape, events: bool = False) -> Any:
     fields = [(field, _type(shape.steps[name]), msgspec.UNSET) for field, name in names.items()]
     one: Any = msgspec.defstruct("Document", fields, rename=names, gc=False) | _SCALARS
     return one | (list[one | list[Any]] if events else list[Any])
+
+
+@kernel
+def _as_lines(data: Bytes, start: Ints, length: Ints) -> Bytes:
+    """The messages with a line break after each, or nothing unless all start with `{` and end with `}`."""
+    lines = np.empty(length.sum() + len(start), np.uint8)
+    at = np.uint64(0)
+    for row in range(len(start)):
+        first, size = np.uint64(start[row]), np.uint64(length[row])
+        if size < 2 or data[first] != ord("{") or data[first + size - np.uint64(1)] != ord("}"):
+            return lines[:0]
+        for i in range(size):
+            lines[at + i] = data[first + i]
+        lines[at + size] = ord("\n")
+        at += size + np.uint64(1)
+    return lines
 
 
 @step

@@ -7,9 +7,9 @@ from itertools import takewhile
 import numpy as np
 
 from mccmon.base.arrays import Bools, Ints
+from mccmon.decode.conditions import Filter
 from mccmon.decode.flaws import Flaw, Verdicts
 from mccmon.decode.formats import Formats
-from mccmon.decode.names import Test
 from mccmon.decode.origins import Origins
 from mccmon.decode.packed import elements
 from mccmon.decode.shape import Shape
@@ -41,8 +41,8 @@ class FieldFinder:
         self._withdraw_on = source.withdraw_on
         self._largest = int(task.limits.message_size)
         self._formats = Formats(source, task.limits, registry)
-        self._where = _tests(source.where)
-        self._delete_when = _tests(source.delete_when)
+        self._where = _filters(source.where)
+        self._delete_when = _filters(source.delete_when)
         root = tuple(Path(path.origin or Origin.VALUE, path.steps) for path in _choice(source.root or "."))
         self._root = root if source.root else None
         conditions = [choice for choice, _ in (*self._where, *self._delete_when)]
@@ -52,8 +52,8 @@ class FieldFinder:
         origins = Origins(part, self._shapes, self._formats, verdicts)
         tombstone = self._open(part, origins, verdicts) if isinstance(part, Messages) else None
         origins.set_root(self._root)
-        for choice, test in self._where:
-            failed = ~test.passed(origins.first(choice))
+        for choice, check in self._where:
+            failed = ~check.passed(origins.first(choice))
             # A tombstone has no content to test.
             verdicts.ignore(failed if tombstone is None else failed & ~tombstone)
         withdrawn = self._withdrawn(origins, tombstone, verdicts)
@@ -70,10 +70,10 @@ class FieldFinder:
     def _open(self, part: Messages, origins: Origins, verdicts: Verdicts) -> Bools | None:
         """Read the values into `origins`. Returns where there is a tombstone, if those count."""
         # What a header rules out is never parsed: it may be large, or in any format.
-        for choice, test in self._where:
+        for choice, check in self._where:
             outer = tuple(takewhile(lambda path: path.origin in (Origin.HEADER, Origin.TOPIC), choice))
             if not (values := origins.first(outer)).absent:
-                verdicts.ignore(values.present & ~test.passed(values))
+                verdicts.ignore(values.present & ~check.passed(values))
         tombstone = part.value.length < 0
         if "tombstone" not in self._withdraw_on:
             verdicts.ignore(tombstone)
@@ -91,7 +91,9 @@ class FieldFinder:
     def _withdrawn(self, origins: Origins, tombstone: Bools | None, verdicts: Verdicts) -> Bools | None:
         if not self._delete_when:
             return tombstone
-        deleted: Bools = np.any([test.passed(origins.first(choice)) for choice, test in self._delete_when], 0)
+        deleted: Bools = np.any(
+            [check.passed(origins.first(choice)) for choice, check in self._delete_when], 0
+        )
         if "delete" not in self._withdraw_on:
             verdicts.ignore(deleted)
             return tombstone
@@ -109,8 +111,8 @@ def _slice_choice(name: str, source: SourceSettings) -> Choice:
         return (Path(Origin.ROOT, (name,)),)
 
 
-def _tests(conditions: Mapping[str, Condition]) -> list[tuple[Choice, Test]]:
-    return [(parse_choice(text), Test(condition)) for text, condition in conditions.items()]
+def _filters(conditions: Mapping[str, Condition]) -> list[tuple[Choice, Filter]]:
+    return [(parse_choice(text), Filter(condition)) for text, condition in conditions.items()]
 
 
 def _shapes(root: Choice, choices: Iterable[Choice]) -> dict[Origin, Shape]:

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mccmon.base.arrays import Bools
 from mccmon.decode.events import ABSENT, Coded
 from mccmon.decode.flaws import FIRST_FLAW, Flaw
 from mccmon.decode.hashing import distinct
 from mccmon.decode.values import LIST, Values
-from mccmon.settings.classes import BLANKS, Classes, class_name, class_namer, is_fraction
-from mccmon.settings.source import Condition
+from mccmon.settings.classes import BLANKS, Classes, class_namer, is_fraction
 
 Meaning = str | int
 """A name, ABSENT, or a negated `Flaw`."""
@@ -84,30 +82,3 @@ def plain_names(longest: int, blanks: Collection[str] = BLANKS) -> Names:
         return ABSENT if text in blanks else text if len(text) <= longest else -Flaw.NAME_TOO_LONG
 
     return Names(meaning, Flaw.BAD_MODEL)
-
-
-class Test:
-    """A condition on one field. Values compare as classes do, so `true`, `"True"` and `1` are alike."""
-
-    def __init__(self, condition: Condition) -> None:
-        wanted, unwanted = (set(map(_compared, texts)) for texts in (condition.one_of, condition.none_of))
-        passes, fails = -1, -2
-
-        def meaning(text: str) -> Meaning:
-            text = _compared(text)
-            return passes if (not wanted or text in wanted) and text not in unwanted else fails
-
-        self._names = Names(meaning, Flaw.MALFORMED)
-        self._passes = passes
-        self._missing_passes = meaning("") == passes
-        self._others_pass = not wanted
-
-    def passed(self, values: Values) -> Bools:
-        if values.absent:
-            return np.full(len(values), self._missing_passes)
-        passed: Bools = self._names.read(values).codes == self._passes
-        return passed | (values.kind >= LIST) if self._others_pass else passed
-
-
-def _compared(text: str | None) -> str:
-    return class_name(text or "", None) or text or ""

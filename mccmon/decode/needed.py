@@ -1,11 +1,13 @@
 """Refuses a table that lacks a needed column, instead of rejecting its every row."""
 
 import glob
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from mccmon.base.errors import BadInput
 from mccmon.decode.mapping import FieldFinder
 from mccmon.decode.tables import find_column
-from mccmon.settings.paths import Choice, Origin
+from mccmon.settings.paths import Choice, Origin, parse_choice
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.batch import Rows
@@ -24,25 +26,37 @@ def require_columns(part: Rows, finder: FieldFinder, source: SourceSettings, tas
             for path in choice
         )
 
-    def refuse(column: str | None, remedy: str) -> BadInput:
+    for column, remedy in _missing(has, finder, source, task):
         found = ", ".join(map(repr, names[:100]))
-        return BadInput(f'{part.file}: there is no column "{column}". The columns are {found}. {remedy}')
+        raise BadInput(f'{part.file}: there is no column "{column}". The columns are {found}. {remedy}')
 
+
+def _missing(
+    has: Callable[[Choice], bool], finder: FieldFinder, source: SourceSettings, task: TaskSettings
+) -> Iterator[tuple[str, str]]:
+    """Each column that is needed and not there, with the remedy."""
     present = {name for name, choice in finder.fields.items() if has(choice)}
     scored = source.score_threshold is not None and "score" in present
     predicts, labels = scored or bool(present & {"prediction", "probabilities"}), "label" in present
     fields, named = source.fields, source.fields.model_fields_set
     if not predicts and not labels:
         either = '" or "'.join(filter(None, (fields.prediction, fields.label)))
-        raise refuse(either, "Name the right one in `fields.prediction` or `fields.label`")
+        yield either, "Name the right one in `fields.prediction` or `fields.label`"
     for text, choice in zip(fields.id or (), finder.ids, strict=True):
         if not has(choice) and ("id" in named or not (predicts and labels)):
-            raise refuse(text, "Name the column that holds the id in `fields.id`")
+            yield text, "Name the column that holds the id in `fields.id`"
     for name, choice in zip(task.slices, finder.slices, strict=True):
         if predicts and choice and not has(choice):
-            raise refuse(name, "Correct the slice, or give its column or null in `fields.slices`")
-    # Where several files share these settings, a field may be meant for another of them.
-    shared = glob.has_magic(source.file or "") or sum(other.fields == fields for other in task.sources) > 1
+            yield name, "Correct the slice, or give its column or null in `fields.slices`"
+    for text, condition in source.where.items():
+        if condition.one_of and None not in condition.one_of and not has(parse_choice(text)):
+            yield text, "Correct `where`"
     for name, choice in finder.fields.items():
-        if name in named and choice and name not in present and not shared and not source.preset:
-            raise refuse(getattr(fields, name), f"Correct `fields.{name}`")
+        if name in named and choice and name not in present and not _is_shared(source, task):
+            yield getattr(fields, name), f"Correct `fields.{name}`"
+
+
+def _is_shared(source: SourceSettings, task: TaskSettings) -> bool:
+    """Whether the fields were named for several files or by a preset, so that one file may lack some."""
+    several = source.file is not None and (glob.has_magic(source.file) or Path(source.file).is_dir())
+    return several or bool(source.preset) or sum(other.fields == source.fields for other in task.sources) > 1

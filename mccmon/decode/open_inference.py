@@ -9,6 +9,8 @@ import numpy as np
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
+from mccmon.decode.framing import split_indexes
+
 _TYPES = {
     "BOOL": "?", "INT8": "i1", "INT16": "<i2", "INT32": "<i4", "INT64": "<i8", "UINT8": "u1",
     "UINT16": "<u2", "UINT32": "<u4", "UINT64": "<u8", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8",
@@ -45,6 +47,10 @@ def read_protobuf(message: bytes) -> dict[str, Any]:
     ]
     names = {"id": response.id, "model_name": response.model_name, "model_version": response.model_version}
     return names | {"outputs": outputs}
+
+
+def read_indexed_protobuf(message: bytes) -> dict[str, Any]:
+    return read_protobuf(split_indexes(message)[1])
 
 
 def read_with_binary_outputs(message: bytes) -> dict[str, Any] | None:

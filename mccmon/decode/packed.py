@@ -1,7 +1,7 @@
 """Python documents → `Values`, and the steps into lists and maps.
 
 Reading one attribute of each document from Python would cost more than parsing it. So msgspec writes a whole
-batch as MessagePack in one call, and kernels walk that. They only ever see msgspec's own output.
+batch as MessagePack in one call, and kernels walk that. They never see MessagePack from outside.
 """
 
 import json
@@ -15,7 +15,7 @@ import numpy as np
 from mccmon.base.arrays import Bytes, Ints
 from mccmon.base.jit import kernel, step
 from mccmon.decode.flaws import FIRST_FLAW
-from mccmon.decode.values import BOOL, FLOAT, INTEGER, LIST, MAP, NULL, TEXT, UNSIGNED, Values
+from mccmon.decode.values import BOOL, FLOAT, INTEGER, LIST, MAP, NULL, TEXT, UNSIGNED, Values, read_only
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -28,6 +28,9 @@ _TAGS = {
     0xDC: (LIST, 2), 0xDD: (LIST, 4), 0xDE: (MAP, 2), 0xDF: (MAP, 4),
 }  # fmt: skip
 _KINDS, _WIDTHS = np.array([_TAGS.get(tag, (NULL, 0)) for tag in range(256)], np.uint8).T.copy()
+_LONGEST_HEAD = 9
+_WIDEST_TAGS = np.array([0xC0, 0xC0, 0xC2, 0xD3, 0xCF, 0xCB, 0xD3, 0xD3, 0xC6, 0xDD], np.uint8)
+"""For each kind up to LIST, the tag that can hold any value of it."""
 
 
 def pack(documents: Sequence[Any]) -> Values:
@@ -64,6 +67,12 @@ def elements(values: Values) -> tuple[Values, Ints]:
     """The elements of all lists, one after another, and the `sizes`."""
     size = sizes(values)
     return Values(values.data, *_elements(values.data, values.number[size > 0], int(size.sum()))), size
+
+
+def lists_of(items: Values, size: Ints) -> Values:
+    """The reverse of `elements`. What is missing or flawed becomes null."""
+    data, start, length = _lists_of(*items.columns, size)
+    return Values(read_only(data), np.full(len(size), LIST, np.uint8), start, length)
 
 
 @lru_cache(maxsize=1024)
@@ -156,3 +165,38 @@ def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Bytes, bounds: Ints
                     kind[field, row], number[field, row], length[field, row] = found, value, at - value
                     break
     return kind, number, length
+
+
+@step
+def _write_head(target: Bytes, at: int, kind: int, number: int) -> int:
+    """The reverse of `_head`. Returns where the content starts."""
+    tag = _WIDEST_TAGS[kind] + (number if kind == BOOL else 0)
+    width = int(np.int64(_WIDTHS[tag]))
+    target[np.uint64(at)] = tag
+    for i in range(width):
+        target[np.uint64(at + width - i)] = number >> (8 * i) & 0xFF
+    return at + 1 + width
+
+
+@kernel
+def _lists_of(data: Bytes, kinds: Bytes, number: Ints, length: Ints, size: Ints) -> tuple[Bytes, Ints, Ints]:
+    room = _LONGEST_HEAD * (len(size) + len(kinds))
+    for item in range(len(kinds)):
+        room += length[item] if TEXT <= kinds[item] <= MAP else 0
+    target, start, extent = np.empty(room, np.uint8), np.empty_like(size), np.empty_like(size)
+    at = item = 0
+    for row in range(len(size)):
+        start[row] = at
+        at = _write_head(target, at, LIST, size[row])
+        for _ in range(size[row]):
+            kind = kinds[item] if kinds[item] <= MAP else NULL
+            if kind <= TEXT:
+                at = _write_head(target, at, kind, length[item] if kind == TEXT else number[item])
+            if kind >= TEXT:
+                to, origin = np.uint64(at), np.uint64(number[item])
+                for i in range(np.uint64(length[item])):
+                    target[to + i] = data[origin + i]
+                at += length[item]
+            item += 1
+        extent[row] = at - start[row]
+    return target[:at], start, extent

@@ -11,6 +11,7 @@ from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
 
 from mccmon.base.time import SECOND
 from mccmon.decode.documents import Read
+from mccmon.decode.framing import split_indexes
 from mccmon.decode.shape import Shape
 
 Convert = Callable[[Any], Any]
@@ -42,38 +43,20 @@ def protobuf_reader(texts: Mapping[str, str], shape: Shape) -> Read:
             pool.Add(file)
 
     @lru_cache(maxsize=1024)
-    def reader(indexes: tuple[int, ...]) -> Read:
+    def reader(indexes: tuple[int, ...]) -> tuple[Read, Convert]:
         declared = file.message_type[indexes[0]]
         descriptor = pool.FindFileByName(file.name).message_types_by_name[declared.name]
         for index in indexes[1:]:
             declared = declared.nested_type[index]
             descriptor = descriptor.nested_types_by_name[declared.name]
-        parse, convert = message_factory.GetMessageClass(descriptor).FromString, converter(descriptor, shape)
-        return lambda body: convert(parse(body))
+        return message_factory.GetMessageClass(descriptor).FromString, _converter(descriptor, shape)
 
     def read(message: bytes) -> Any:
         indexes, body = split_indexes(message)
-        return reader(indexes)(body)
+        parse, convert = reader(indexes)
+        return convert(parse(body))
 
     return read
-
-
-def split_indexes(message: bytes) -> tuple[tuple[int, ...], bytes]:
-    """Which message of the schema this is, and its body. Indexes are zigzag varints behind their count."""
-    if message[0] == 0:
-        return (0,), message[1:]
-    numbers: list[int] = []
-    value = shift = 0
-    for at, byte in enumerate(message[:64]):
-        value, shift = value | (byte & 0x7F) << shift, shift + 7
-        if byte < 0x80:
-            if value & 1:
-                break
-            numbers.append(value >> 1)
-            value = shift = 0
-            if len(numbers) > numbers[0]:
-                return tuple(numbers[1:]), message[at + 1 :]
-    raise ValueError("the message indexes are negative or cut off")
 
 
 def _make_unserved_opaque(messages: Iterable[DescriptorProto]) -> None:
@@ -86,7 +69,7 @@ def _make_unserved_opaque(messages: Iterable[DescriptorProto]) -> None:
 
 
 @lru_cache(maxsize=4096)
-def converter(descriptor: Any, shape: Shape = _WHOLE) -> Convert:
+def _converter(descriptor: Any, shape: Shape) -> Convert:
     """Turns a message into a document with the fields in `shape`."""
     if descriptor.full_name == "google.protobuf.Timestamp":
         return lambda time: time.seconds * SECOND + time.nanos // 1000
@@ -130,8 +113,10 @@ def _field(field: Any, shape: Shape) -> Convert | None:
 def _element(field: Any, shape: Shape) -> Convert | None:
     if field.enum_type:
         names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        if names.get(0, "").endswith("UNSPECIFIED"):  # By convention, this is how proto3 says "not set".
+            names[0] = None
         return lambda number: names.get(number, number)
     if descriptor := field.message_type:
         # Looked up on use, since a type may contain itself.
-        return lambda message: converter(descriptor, shape)(message)
+        return lambda message: _converter(descriptor, shape)(message)
     return None

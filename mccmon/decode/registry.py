@@ -65,6 +65,8 @@ class Registry:
         query = {"format": "serialized"} if kind == "PROTOBUF" else {}
         if query:
             answer = self._get(path, query)
+            if "{" in answer.schema:
+                raise self._unavailable("gave Protobuf as text", "that it supports `format=serialized`")
         texts: dict[str, str] = {}
         if kind != "JSON":
             self._add_references(answer, query | {"deleted": "true"}, texts, set())

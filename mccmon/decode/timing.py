@@ -81,5 +81,5 @@ class Timing:
         start = self._last_time if self._last_time != NO_TIME else known[0] if len(known) else 0
         if len(known):
             self._last_time = int(known[-1])
-        times: Ints = np.concatenate([[start], known])
-        return times.take(timed.cumsum() - timed)
+        times: Ints = np.concatenate([[start], known])[timed.cumsum() - timed]
+        return times

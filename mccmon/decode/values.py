@@ -1,6 +1,6 @@
 """A column of values of any type. Every format becomes these, so each field is interpreted in one place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,6 +99,14 @@ class Values:
             number[rows[others.kind >= TEXT]] += len(data)
             data = read_only(np.concatenate([data, others.data]))
         return Values(data, kind, number, length)
+
+    def converted(self, rows: Bools, convert: Callable[["Values"], "Values"]) -> "Values":
+        """With those rows passed through `convert`, which never gets an empty column."""
+        count = np.count_nonzero(rows)
+        if count in (0, len(self)):
+            return convert(self) if count else self
+        index = rows.nonzero()[0]
+        return self.replaced(index, convert(self[index]))
 
     def tolist(self) -> list[Any]:
         """As Python objects: slow, so for rare values. Text that is not UTF-8 stays bytes."""

@@ -64,6 +64,7 @@ _FILES = [
     dependency: ["shop/txn.proto", "google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto",
                  "google/protobuf/struct.proto"]
     enum_type {{ name: "Verdict" value {{ name: "OK" number: 0 }} value {{ name: "FRAUD" number: 1 }} }}
+    enum_type {{ name: "Stage" value {{ name: "STAGE_UNSPECIFIED" number: 0 }} }}
     message_type {{ name: "Outcome"
       {_field(1, "id", "string")} {_field(2, "label", "bool")} {_field(3, "timestamp", "int64")} }}
     message_type {{ name: "Prediction"
@@ -74,7 +75,7 @@ _FILES = [
       {_field(3, "verdict", ".shop.Verdict")} {_field(4, "decided_at", ".google.protobuf.Timestamp")}
       {_field(5, "flagged", ".google.protobuf.BoolValue")} {_field(6, "odds", "double", _REPEATED)}
       {_field(7, "tags", ".shop.Case.TagsEntry", _REPEATED)} {_field(8, "extra", ".google.protobuf.Struct")}
-      {_field(9, "parent", ".shop.Case")}
+      {_field(9, "parent", ".shop.Case")} {_field(10, "stage", ".shop.Stage")}
       oneof_decl {{ name: "_is_fraud" }}
       nested_type {{ name: "TagsEntry" options {{ map_entry: true }}
         {_field(1, "key", "string")} {_field(2, "value", "string")} }}

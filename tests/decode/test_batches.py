@@ -20,6 +20,11 @@ def test_a_list_of_another_length_is_never_cut(label):
     assert pairs(decode(BATCH, {"id": "r1", "label": label})) == []
 
 
+@pytest.mark.parametrize("blank", [None, "", [], float("nan")])
+def test_an_empty_label_beside_a_batch_is_not_known_yet(blank):
+    assert classes(decode(BATCH | {"label": blank})) == [(None, "spam"), (None, "ham")]
+
+
 def test_a_batch_of_one_joins_a_plain_outcome():
     assert pairs(decode({"id": "r1", "prediction": [1]}, {"id": "r1", "label": 0})) == [("0", "1")]
 

@@ -1,11 +1,13 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mccmon.decode.flaws import Flaw
 from tests.decode.wire import (
     NOW,
     RECORD_TIME,
@@ -221,3 +223,8 @@ def test_each_message_is_decoded_as_it_would_be_alone(settings, records):
     assert _summary(together) == [event for decoded in alone for event in _summary(decoded)]
     assert sum(reasons(together).values()) == sum(sum(reasons(decoded).values()) for decoded in alone)
     assert together.ignored == sum(decoded.ignored for decoded in alone)
+
+
+def test_the_manual_explains_every_reason():
+    manual = (Path(__file__).parents[2] / "docs" / "events.md").read_text()
+    assert [flaw for flaw in Flaw if f"`{flaw.name.lower()}`" not in manual] == []

@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from mccmon.base.errors import Unavailable
-from mccmon.decode.protobuf_format import split_indexes
+from mccmon.decode.framing import split_indexes
 from tests.decode.schemas import avro, message, protobuf, record
 from tests.decode.wire import (
     NOW,
@@ -128,6 +128,12 @@ def test_a_key_may_be_framed_even_in_eight_bytes(registry, id, in_header):
     assert read(registry, *sent, fields={"id": "$key"}).events.id.tolist() == id_of(id) + id_of(42)
 
 
+def test_a_large_integer_key_is_not_mistaken_for_a_frame(registry):
+    send, ids = avro(registry, OUTCOME), [2**24 + 5, 2**30, 1772366400000]
+    sent = [Record(send({"id": "", "label": True}).value, id.to_bytes(8)) for id in ids]
+    assert read(registry, *sent, fields={"id": "$key"}).events.id.tolist() == [id_of(id)[0] for id in ids]
+
+
 def test_bad_bodies_and_unknown_schemas_cost_no_neighbour(registry):
     good, proto = (
         avro(registry, OUTCOME)({"id": "a", "label": True}).value,
@@ -168,10 +174,10 @@ def test_protobufs_other_types_mean_what_json_would(registry):
     case.decided_at.FromDatetime(NOON)
     case.extra.update({"model": "v3"})
     fields = {"probabilities": "odds", "label": "verdict", "timestamp": "decided_at", "model": "extra.model"}
-    slices = {"slices": ["tags.cc", "flagged", "parent.verdict"]}
+    slices = {"slices": ["tags.cc", "flagged", "parent.verdict", "stage"]}
     decoded = read(registry, protobuf(registry, case), fields=fields, task=slices)
     assert (classes(decoded), names(decoded.events.model)) == ([("ok", "1")], ["v3"])
-    assert list(map(names, decoded.events.slices)) == [["NL"], ["false"], ["FRAUD"]]
+    assert list(map(names, decoded.events.slices)) == [["NL"], ["false"], ["FRAUD"], [None]]
     assert decoded.events.time == at("2026-03-01T12:00")
 
 

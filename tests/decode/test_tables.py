@@ -70,6 +70,7 @@ def test_paths_lead_into_structs_lists_json_and_dotted_names():
     ("columns", "settings", "missing"),
     [
         (["id", "y_pred"], {}, '"prediction" or "label"'),
+        (["id", "label"], {"where": {"env": "prod"}}, '"env"'),
         (["key", "label"], {}, '"id"'),
         (["id", "prediction", "truth"], {"fields": {"label": "trouth"}}, '"trouth"'),
         (["id", "prediction"], {"task": {"slices": ["country"]}}, '"country"'),
@@ -99,6 +100,15 @@ def test_bad_rows_are_counted_with_their_place():
     )
     assert (decoded.messages, reasons(decoded)) == (4, {"fraction": 1, "malformed_row": 2})
     assert [rejection.place for rejection in decoded.rejections] == ["events.csv:3", "events.csv:9"]
+
+
+def test_a_comma_that_may_mark_thousands_needs_another_cell_to_settle_it():
+    def weights(*cells):
+        columns = {"id": cells, "label": ["1"] * len(cells), "w": cells}
+        return decode(rows(columns), fields={"weight": "w"})
+
+    assert reasons(weights("1,250", "50")) == {"bad_weight": 1}
+    assert weights("1,250", "2,5").events.weight.tolist() == [1.25, 2.5]
 
 
 def test_a_table_without_rows_has_no_events():
