@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 from mccmon.base.errors import Failure
+from mccmon.cli.check import check
+from mccmon.cli.replay import replay
 from mccmon.cli.run import demo, run
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in (demo, run):
+for command in (demo, run, replay, check):
     app.command()(command)
 
 

@@ -1,12 +1,12 @@
 """Lays flags over the environment over the file, and says clearly what is wrong with the result."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -14,6 +14,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 
 from mccmon.base.errors import BadInput
 from mccmon.settings.root import DEFAULT_TASK, Environment, Settings
+from mccmon.settings.values import section_in
 from mccmon.settings.yaml_file import read_yaml
 
 _MOST_ERRORS = 10
@@ -129,12 +130,5 @@ def _keys_beside(location: Sequence[int | str]) -> list[str]:
     section: type[BaseModel] = Settings
     for previous, part in zip((None, *location), location[:-1], strict=False):
         if previous != "tasks" and part in section.model_fields:
-            section = next(_sections_in(section.model_fields[str(part)].annotation), section)
+            section = section_in(section.model_fields[str(part)].annotation) or section
     return [field.alias or name for name, field in section.model_fields.items()]
-
-
-def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _sections_in(argument)

@@ -1,7 +1,7 @@
 """One thing being predicted: its sources, windows and alerts."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, ByteSize, Field, field_validator, model_validator
 
@@ -9,7 +9,7 @@ from mccmon.base.time import SECOND, parse_duration
 from mccmon.settings.classes import Classes, class_name
 from mccmon.settings.drift import DriftSettings, ShiftSettings
 from mccmon.settings.source import SourceSettings
-from mccmon.settings.values import Duration, Section, written
+from mccmon.settings.values import Duration, Section, Severity, written
 
 ALL = "all"
 AS_PREDICTED = "prediction"
@@ -18,8 +18,6 @@ _DEFAULT_WINDOWS = ("1h", "24h", "7d", "last_1000")
 MOST_NAMES = 60_000
 """Names have 16-bit codes, of which a few are reserved."""
 _MOST_PAIRS = 1_000_000
-
-Severity = Literal["info", "warning", "critical"]
 
 
 def pairs_of(window: str) -> int | None:

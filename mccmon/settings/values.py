@@ -1,10 +1,12 @@
 """The kinds of value that settings are made of."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from mccmon.base.time import parse_duration
+
+Severity = Literal["info", "warning", "critical"]
 
 
 class Section(BaseModel):
@@ -19,6 +21,13 @@ class Section(BaseModel):
         hide_input_in_errors=True,
         allow_inf_nan=False,
     )
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    """The section that a setting holds one or many of."""
+    if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 def _duration(value: Any) -> int:

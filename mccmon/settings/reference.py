@@ -1,0 +1,71 @@
+"""Writes docs/settings.md from the settings' own types and docstrings: `make docs`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from mccmon.settings.root import Settings
+from mccmon.settings.values import section_in
+
+_INTRODUCTION = """\
+# Settings
+
+<!-- Generated from mccmon/settings by `make docs`. -->
+
+Flags win over the environment, which wins over the file given as `--config`. [config/](../config) has
+commented examples.
+
+- In the environment, join a key's parts with `__` after `MCCMON_`: `MCCMON_KAFKA__BOOTSTRAP_SERVERS`.
+- An unknown key is an error. Values load as typed: YAML's bare `no` is the class `no`.
+- Durations are written `90s`, `15m`, `24h`, `7d` or `1h30m`, and sizes `512MiB` or `2GB`.
+- Without a file there is one task, named `default`. `--slice`, `--window` and `--alert-below` apply to every
+  task.
+- [Operating](operating.md#changing-settings) says which changes the stored counts survive.
+"""
+
+
+def reference() -> str:
+    return "\n".join([_INTRODUCTION, *_tables("", Settings, set())])
+
+
+def _tables(path: str, section: type[BaseModel], seen: set[type[BaseModel]]) -> Iterator[str]:
+    fields = {field.alias or name: field for name, field in section.model_fields.items()}
+    rows = [
+        f"| `{key}` | {_default(field)} | {_meaning(field)} |\n"
+        for key, field in fields.items()
+        if field.description
+    ]
+    if rows:
+        heading = f"`{path.rstrip('.')}`" if path else "Top level"
+        yield f"## {heading}\n\n| key | default | meaning |\n|---|---|---|\n{''.join(rows)}"
+    for key, field in fields.items():
+        if (inner := section_in(field.annotation)) and inner not in seen:
+            seen.add(inner)
+            part = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation), "")
+            yield from _tables(f"{path}{key}{part}.", inner, seen)
+
+
+def _default(field: FieldInfo) -> str:
+    value: Any = field.get_default(call_default_factory=True)
+    if field.is_required():
+        return "required"
+    if value in (None, (), {}) or isinstance(value, BaseModel):
+        return ""
+    if isinstance(value, tuple):
+        value = ", ".join(value)
+    return f"`{str(value).lower() if isinstance(value, bool) else value}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    meaning = " ".join((field.description or "").split())
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        if get_origin(annotation) is Literal:
+            meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(annotation))}."
+    return meaning.replace("|", "\\|")
+
+
+if __name__ == "__main__":
+    Path("docs/settings.md").write_text(reference())
