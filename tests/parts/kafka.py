@@ -11,12 +11,14 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
 from confluent_kafka import KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
+from kafka import KafkaAdminClient
+from kafka.errors import RetriableError
 
 POM = Path(__file__).with_name("kafka.pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -211,6 +213,12 @@ class Broker:
         """Do what retention does: drop the offsets below `before`."""
         for answer in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():
             answer.result(PATIENCE)
+
+    def committed(self, group):
+        """A consumer group's offsets by (topic, partition)."""
+        with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin, suppress(RetriableError):
+            return {place: at.offset for place, at in admin.list_group_offsets(group)[group].items()}
+        return {}
 
     def _await_leaders(self, topic, partitions):
         wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}

@@ -1,9 +1,10 @@
 """Shows checkpointed offsets in a consumer group, for lag tools. mccmon never joins it or reads it back."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import Any
 
 from kafka import errors
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT = 10
 _RETRY_PAUSE = 1
-_LAST_WAIT = 1
+_LAST_WAIT = 2
 
 
 class Group:
@@ -26,39 +27,42 @@ class Group:
         self._network = network
         self._name = name
         self._offsets: Mapping[Stream, int] = {}
+        self._settled = self._offsets
+        """The last offsets that were stored, or refused for good."""
         self._commit: Future[None] | None = None
         self._coordinator: Address | None = None
         self._warned: set[type] = set()
 
     def commit(self, offsets: Mapping[Stream, int], broker: Address) -> None:
-        """Never waits. Offsets that have not gone out yet give way to these."""
+        """Never waits. Offsets that have not arrived yet give way to these."""
         self._offsets = offsets
         self.resume(broker)
 
     def resume(self, broker: Address) -> None:
-        """Send the offsets that are waiting, if the commit before them has ended."""
-        if self._offsets and (not self._commit or self._commit.done()):
+        """Send the newest offsets, unless they have arrived or a commit is under way."""
+        if (not self._commit or self._commit.done()) and self._offsets and self._offsets is not self._settled:
             self._commit = self._network.start(self._send(self._offsets, broker))
-            self._offsets = {}
 
     def close(self, broker: Address) -> None:
         """Give the last checkpoint's offsets a moment to arrive."""
-        for _ in range(2):
-            if self._commit and wait([self._commit], _LAST_WAIT).done:
-                self.resume(broker)
+        deadline = time.monotonic() + _LAST_WAIT
+        self.resume(broker)
+        while (
+            self._offsets and self._offsets is not self._settled and (left := deadline - time.monotonic()) > 0
+        ):
+            self._network.wait(left)
+            self.resume(broker)
 
     async def _send(self, offsets: Mapping[Stream, int], broker: Address) -> None:
-        # The first commit on a new cluster has to wait for Kafka to create its offsets topic.
-        for _ in range(3):
-            try:
-                await self._ask(offsets, broker)
-                return
-            except (Unavailable, errors.RetriableError):
-                self._coordinator = None
-                await self._network.sleep(_RETRY_PAUSE)
-            except errors.KafkaError as error:
-                self._warn(type(error))
-                return
+        try:
+            await self._ask(offsets, broker)
+        except (Unavailable, errors.RetriableError):
+            self._coordinator = None
+            await self._network.sleep(_RETRY_PAUSE)
+            return
+        except errors.KafkaError as error:
+            self._warn(type(error))
+        self._settled = offsets
 
     async def _ask(self, offsets: Mapping[Stream, int], broker: Address) -> None:
         if not self._coordinator:
