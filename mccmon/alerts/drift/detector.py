@@ -104,10 +104,13 @@ class Detector:
 
     def _fell(self, reference: Reference) -> bool:
         """Whether MCC bears the sums out. A new model may well err differently, so it must do so clearly."""
-        (lost, noise), stake = self._loss(reference), self._stake(reference)
-        # One broken class of many hardly moves MCC, so it need not stand out from the days' differences.
-        least = max(stake / 3, 3 * reference.daily_wander * (stake > 0.1 * reference.mcc))
+        (lost, noise), least = self._loss(reference), self._least_loss(reference)
         return lost > (max(least, 3 * noise) if self.memory.borrowed else least - noise)
+
+    def _least_loss(self, reference: Reference) -> float:
+        stake = self._stake(reference)
+        # One broken class of many hardly moves MCC, so it need not stand out from the days' differences.
+        return max(stake / 3, 3 * reference.daily_wander * (stake > 0.1 * reference.mcc))
 
     def _only_traded(self, reference: Reference) -> bool:
         """Whether one kind of error has risen and another has fallen as much."""
@@ -131,27 +134,30 @@ class Detector:
             self.start_again()
             memory.history.waiting_for_delay = True
         elif self._should_fit():
-            peak = tallies.resized(memory.reference.peak, len(self._classes) + 1) if memory.reference else 0
-            reference = history.fit(pace, np.maximum(peak, 0 if memory.borrowed else self._sums("peak")))
-            ready = history.progress(pace)[0] >= 1 and reference.mcc >= LEAST_MCC
-            if memory.borrowed or not memory.armed:
-                self._clear_sums()
-            memory.reference, memory.armed, memory.borrowed = (
-                reference,
-                ready or self.has_own_reference,
-                False,
-            )
-            self.install()
+            self._fit()
 
     def _should_fit(self) -> bool:
-        memory, history = self.memory, self.memory.history
+        memory, history, reference = self.memory, self.memory.history, self.memory.reference
         first = not self.has_own_reference and history.progress(self._pace)[0] >= 1
         due = first or (history.grown() and not memory.borrowed)
-        if not due or not memory.armed or not memory.reference:
+        if not due or not memory.armed or not reference:
             return due
         # A fall that has not yet been caught must not become part of normal.
-        rising = self._model["suspect"] and not memory.borrowed
-        return not rising and not history.pending_is_low(memory.reference)
+        falling = self._model["suspect"] and (
+            not memory.borrowed or self._loss(reference)[0] > self._least_loss(reference)
+        )
+        return not falling and not history.pending_is_low(reference)
+
+    def _fit(self) -> None:
+        memory, had_own = self.memory, self.has_own_reference
+        peak = np.zeros_like(self._sums("peak")) if memory.borrowed else self._sums("peak")
+        if memory.reference:
+            peak = np.maximum(peak, tallies.resized(memory.reference.peak, len(peak)))
+        memory.reference, memory.borrowed = memory.history.fit(self._pace, peak), False
+        if not had_own:
+            memory.armed = memory.history.progress(self._pace)[0] >= 1 and memory.reference.mcc >= LEAST_MCC
+            self._clear_sums()
+        self.install()
 
     def start_again(self) -> None:
         """Drop what this model has learned. A borrowed reference stays, unless it has raised the alert."""
@@ -194,7 +200,7 @@ class Detector:
                 "ok",
                 moment,
                 normal_mcc=reference.mcc,
-                dispersion=float(reference.dispersion[0]),
+                dispersion=reference.dispersion,
                 borrowed_from=memory.lender if memory.borrowed else None,
             )
             finding = self._with_present(finding, reference)

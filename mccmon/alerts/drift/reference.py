@@ -23,7 +23,8 @@ SHIFTS = np.concatenate(([0], np.geomspace(0.03, 25, 31)))
 """The rises in log-odds between which an alternative is interpolated."""
 PRESUMED_WANDER = 0.15
 """The standard deviation of a day's log-odds of error, until the data shows otherwise."""
-WANDER_CLEARANCE = 4
+USUAL_THRESHOLD = 12
+WANDER_CLEARANCE = 3.5
 """In standard deviations: a smaller rise in the log-odds is never evidence of a fall."""
 
 
@@ -88,6 +89,8 @@ class Reference:
     span: int
     """The time that the tally covers."""
     mcc: float
+    dispersion: float
+    """Roughly how many times more the errors vary than chance explains."""
     daily_spread: float
     """The standard deviation of a day's MCC, erring high while the days are few."""
     daily_wander: float
@@ -98,18 +101,17 @@ class Reference:
     """Each alternative's evidence per pair while it is true. 0 where there is no such alternative."""
     stake: Floats
     """The share of MCC that each alternative would lose."""
-    dispersion: Floats
-    """By direction, the factor by which evidence is discounted because traffic varies more than chance."""
+    discount: Floats
+    """The factor by which each needs more evidence, because traffic varies more than chance."""
     peak: Floats
     """The most evidence that normal traffic has piled up for each alternative."""
 
     def thresholds(self, false_alarm_every: int, shortest: int) -> Floats:
         """The evidence that turns each alternative on. None does so in less than `shortest` on average."""
-        dispersion = self.dispersion[:, None]
         # What the whole reference would have given, had the alternative been true.
         whole = np.maximum(self.gain * tallies.pairs(self.tally).sum(), 1e-9)
-        chances = np.count_nonzero(self.gain) * whole / dispersion * false_alarm_every / self.span
-        steady = np.log(np.maximum(chances, 20)) * dispersion
+        chances = np.count_nonzero(self.gain) * whole / self.discount * false_alarm_every / self.span
+        steady = np.log(np.maximum(chances, 20)) * self.discount
         # Chance alone gives a peak near log(whole). What lies above that came in a burst, and counts twice.
         bursty = 2 * self.peak - np.log1p(whole)
         threshold = np.maximum.reduce([steady + 2 * steady**2 / whole, bursty, whole * shortest / self.span])
@@ -120,9 +122,8 @@ def fit(tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats) -
     """`periods` and `days` are stacks: the tally's latest part, cut in those two ways."""
     rates, pairs = Rates(tally), tallies.pairs(tally)
     shift, stake = _alternatives(rates)
-    dispersion, wander = _variation(rates, periods, days)
-    # Evidence for an alternative starts halfway to it. Keep that point clear of the ordinary wander.
-    margin = np.maximum(WANDER_CLEARANCE * wander[:, None] - shift / 2, 0) * (shift > 0)
+    variation = _Variation.of(rates, periods, days)
+    margin = variation.margin(shift)
 
     def by_class(values: Floats) -> Floats:
         return np.array(np.broadcast_arrays(values[1:], values[:1]))
@@ -136,12 +137,13 @@ def fit(tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats) -
         tally=tally,
         span=span,
         mcc=float(tallies.mcc(tally)),
+        dispersion=float(variation.dispersion[0, 0]),
         daily_spread=daily_spread,
         daily_wander=daily_wander,
         evidence=np.stack((right, wrong), axis=-1),
         gain=np.vstack((together.sum(axis=0), alone)) * (shift > 0),
         stake=stake,
-        dispersion=dispersion,
+        discount=variation.discount(shift),
         peak=peak,
     )
 
@@ -167,19 +169,40 @@ def _alternatives(rates: Rates) -> tuple[Floats, Floats]:
     return shift, stake
 
 
-def _variation(rates: Rates, periods: Floats, days: Floats) -> tuple[Floats, Floats]:
-    """By direction: the dispersion, and the standard deviation with which the log-odds of error wander."""
-    ratio, information = _variance_ratio(rates, periods)
-    proven = np.maximum(ratio - 1 - 2 * np.sqrt(2 / len(periods)), 0)
-    wander = proven / information * (1 + 10 / len(days))  # Too little is the costlier mistake.
-    # Where errors are few, days cannot rule out a wander that would still raise false alarms.
-    ratio, information = _variance_ratio(rates, days)
-    doubt = np.sqrt(2 / max(len(days) - 1, 1))
-    possible = (ratio * (1 + 2 * doubt) - 1) / information
-    wander = np.maximum(wander, np.minimum(possible, PRESUMED_WANDER**2))
-    # A slow wander hardly shows within the first days.
-    wander += (PRESUMED_WANDER * min(1, 3 / len(days))) ** 2
-    return np.maximum(1 + 2 * proven, np.minimum(ratio - doubt, 2)), np.sqrt(wander)
+@dataclass(frozen=True)
+class _Variation:
+    """How much more than by chance the errors vary. Each field is a column, with a row for each direction."""
+
+    dispersion: Floats
+    wander: Floats
+    """The standard deviation of the log-odds of error."""
+    information: Floats
+    """The variance by chance of a day's errors."""
+
+    @classmethod
+    def of(cls, rates: Rates, periods: Floats, days: Floats) -> "_Variation":
+        ratio, information = _variance_ratio(rates, periods)
+        proven = np.maximum(ratio - 1 - 2 * np.sqrt(2 / len(periods)), 0)
+        variance = proven / information * (1 + 10 / len(days))  # Too little is the costlier mistake.
+        # Where errors are few, days cannot rule out a wander that would still raise false alarms.
+        ratio, information = _variance_ratio(rates, days)
+        possible = (ratio * (1 + 2 * np.sqrt(2 / max(len(days) - 1, 1))) - 1) / information
+        variance = np.maximum(variance, np.minimum(possible, PRESUMED_WANDER**2))
+        # A slow wander hardly shows within the first days.
+        variance += (PRESUMED_WANDER * min(1, 3 / len(days))) ** 2
+        return cls(1 + 2 * proven[:, None], np.sqrt(variance)[:, None], information[:, None])
+
+    def margin(self, shift: Floats) -> Floats:
+        """Evidence for an alternative starts halfway to it. This moves that point clear of the wander."""
+        return np.maximum(WANDER_CLEARANCE * self.wander - shift / 2, 0) * (shift > 0)
+
+    def discount(self, shift: Floats) -> Floats:
+        # Wander adds to chance over the pairs that an alarm takes, but evens out after a day or two.
+        information = np.minimum(2 * USUAL_THRESHOLD / np.maximum(shift, 1e-3) ** 2, 2 * self.information)
+        # Only an alternative that wander might reach has to outlast it.
+        outlast = np.where(shift < 10 * self.wander, self.dispersion, 1)
+        discount: Floats = np.maximum(1 + self.wander**2 * information, outlast)
+        return discount
 
 
 def _daily_variation(days: Floats) -> tuple[float, float]:

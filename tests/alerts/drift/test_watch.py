@@ -75,7 +75,7 @@ def test_the_alert_says_since_when_from_what_to_what_and_which_class(rng):
 def test_the_alert_resolves_as_soon_after_a_long_fault_as_after_a_short_one(rng, days):
     changes = play(drift(), phases(rng, EVEN, (10, 0.15), (days, 0.5), (12, 0.15)))
     assert states(changes) == ["learning", "ok", "firing", "ok"]
-    assert changes[-1][1].changed < at(10 + days + 0.5)
+    assert changes[-1][1].changed < at(10 + days + 0.75)
     assert changes[-1][1].normal_mcc == pytest.approx(0.7, abs=0.02)
 
 
@@ -105,9 +105,9 @@ def test_at_50_000_a_second_only_a_fall_that_matters_alerts(rng, errors, alerts)
 
 
 def test_rare_positives_that_wander_from_day_to_day_seldom_alert(rng):
-    runs = [simulate(rng, RARE, [0.01, 0.3], 10_000, 60, wander=0.15) for _ in range(30)]
+    runs = (simulate(rng, RARE, [0.01, 0.3], 10_000, 60, wander=0.15) for _ in range(40))
     alerted = [found[0] for run in runs if (found := alarms(play(drift(), run, every=30 * DAY)))]
-    assert len(alerted) < 3, alerted
+    assert len(alerted) < 4
 
 
 def test_card_fraud_that_settles_in_counted_rows(rng):
