@@ -11,7 +11,7 @@ from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.base.jit import kernel, step
 from mccmon.decode.documents import Read, read_each
 from mccmon.decode.flaws import Flaw
-from mccmon.decode.packed import pack, packed
+from mccmon.decode.packed import packed
 from mccmon.decode.shape import Shape
 from mccmon.decode.values import Values
 
@@ -33,10 +33,7 @@ class JsonFormat:
         if np.count_nonzero(too_deep):
             emptied = Values.texts(texts.data, texts.number, texts.length * ~too_deep)
             return self.read(emptied).marked(too_deep, Flaw.TOO_DEEP)
-        documents = self._in_one_call(texts)
-        return (
-            read_each(texts, self._decoder.decode, self._leniently) if documents is None else pack(documents)
-        )
+        return read_each(texts, self._decoder.decode, self._leniently, self._in_one_call)
 
     def _in_one_call(self, texts: Values) -> list[Any] | None:
         """The documents, if every message is exactly one object.

@@ -5,7 +5,7 @@ batch as MessagePack in one call, and kernels walk that. They never see MessageP
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,12 +35,22 @@ _WIDEST_TAGS = np.array([0xC0, 0xC0, 0xC2, 0xD3, 0xCF, 0xCB, 0xD3, 0xD3, 0xC6, 0
 
 def pack(documents: Sequence[Any]) -> Values:
     """Documents are made of JSON's types, bytes and structs. They hold no datetime."""
-    try:
-        data = _encode(documents)
-    except OverflowError:
-        data = _encode(list(map(packed, documents)))
-    view = np.frombuffer(data, np.uint8)
-    return Values(view, *_elements(view, np.zeros(1, np.int64), len(documents)))
+    return pack_chunks([documents])
+
+
+def pack_chunks(chunks: Iterable[Sequence[Any]]) -> Values:
+    """Each chunk's objects can be freed before the next is made."""
+    pieces, starts, count = [], [0], 0
+    for documents in chunks:
+        try:
+            pieces.append(_encode(documents))
+        except OverflowError:
+            pieces.append(_encode(list(map(packed, documents))))
+        starts.append(starts[-1] + len(pieces[-1]))
+        count += len(documents)
+        del documents
+    data = np.frombuffer(b"".join(pieces), np.uint8)
+    return Values(data, *_elements(data, np.array(starts[:-1], np.int64), count))
 
 
 def packed(document: Any) -> msgspec.Raw:

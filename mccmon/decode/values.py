@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mccmon.base.arrays import Bools, Bytes, Ints
+from mccmon.base.jit import kernel
 
 MISSING, NULL, BOOL, INTEGER, UNSIGNED, FLOAT, TIME, LOCAL_TIME, TEXT, LIST, MAP = range(11)
 """The kinds. UNSIGNED is an integer from 2⁶³ up. A column may also hold a `Flaw` in place of a kind."""
 
 NO_DATA = np.frombuffer(b"", np.uint8)
-_NO_BYTE = np.int16(256)
+_NO_BYTE = 256
 
 
 def read_only(data: Any) -> Bytes:
@@ -49,7 +50,7 @@ class Values:
     def __len__(self) -> int:
         return len(self.kind)
 
-    def __getitem__(self, rows: Ints) -> "Values":
+    def __getitem__(self, rows: Ints | slice) -> "Values":
         return Values(self.data, self.kind[rows], self.number[rows], self.length[rows])
 
     @property
@@ -71,8 +72,7 @@ class Values:
 
     def first_bytes(self) -> Ints:
         """Of each text. Anything else gives 256, and so does empty text."""
-        first = self.data.take(self.number, mode="clip") if len(self.data) else np.uint8(0)
-        return np.where((self.kind == TEXT) & (self.length > 0), first, _NO_BYTE)
+        return _first_bytes(*self.columns)
 
     def or_else(self, others: "Values") -> "Values":
         rows = np.flatnonzero((self.kind <= NULL) & others.present)
@@ -132,3 +132,11 @@ def _object(kind: int, data: memoryview) -> Any:
         return str(data, "utf-8")
     except UnicodeDecodeError:
         return bytes(data)
+
+
+@kernel
+def _first_bytes(data: Bytes, kind: Bytes, start: Ints, length: Ints) -> Ints:
+    first = np.empty(len(kind), np.int16)
+    for row in range(len(kind)):
+        first[row] = data[np.uint64(start[row])] if kind[row] == TEXT and length[row] else _NO_BYTE
+    return first

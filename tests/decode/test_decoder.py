@@ -105,6 +105,13 @@ def test_a_bad_message_never_swallows_shifts_or_invents_a_neighbour(poison):
     assert (reasons(decoded), decoded.rejections[0].place) == ({"malformed": len(poison)}, "events[0]@1")
 
 
+def test_bad_messages_are_placed_rightly_in_a_large_batch():
+    sent = [b"{no}" if n % 1999 == 1998 else {"id": 2**70, "prediction": n} for n in range(5000)]
+    decoded = decode(*sent)
+    assert names(decoded.events.predicted) == [str(n) for n in range(5000) if n not in (1998, 3997)]
+    assert (reasons(decoded), decoded.rejections[0].place) == ({"malformed": 2}, "events[0]@1998")
+
+
 def test_a_value_may_span_lines_or_start_with_a_byte_order_mark():
     decoded = decode(json.dumps(GOOD, indent=2).encode() + b"\r\n", json.dumps(GOOD).encode("utf-8-sig"))
     assert len(decoded.events) == 2
