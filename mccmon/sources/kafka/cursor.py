@@ -180,7 +180,10 @@ class Cursor:
 
     def _check(self, code: int) -> None:
         if code:
-            raise Unavailable(unreadable(self.stream.name, errors.for_code(code)))
+            error = errors.for_code(code)
+            # A broker that is coming back gives passing errors, which belong to the outage already reported.
+            known = self.problem if issubclass(error, errors.RetriableError) else None
+            raise Unavailable(known or unreadable(self.stream.name, error))
         self.answered()
 
     def _split(self, answer: Any, end: int, occasion: Occasion, news: News) -> Chunk | None:

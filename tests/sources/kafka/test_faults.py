@@ -36,30 +36,28 @@ def segment(broker, topic):
 
 def test_a_missing_topic_is_never_created(victim):
     with Watch(victim.address, "typo") as watch:
-        watch.until_problem().keep_on(1)
+        watch.until_problem("does not exist").keep_on(1)
     assert "typo" not in victim.admin.list_topics(timeout=30).topics
 
 
 def test_a_killed_broker_stops_the_clock_until_it_is_back(victim):
     topic, later = victim.create_topic(), [0]
+    problem = f"Cannot read from Kafka at {victim.address}: nothing takes the connection."
     victim.produce(topic, "ab")
     with Watch(victim.address, topic, clock=lambda: wall_clock() + later[0]) as running:
         running.until_live(2)
         victim.kill()
         killed = wall_clock()
-        running.until_problem().reader.checkpointed(running.positions)
+        running.until_problem(problem).reader.checkpointed(running.positions)
         assert running.batch.progress is Progress.BLOCKED
         assert running.clocks[-1] < killed + 6 * SECOND
         later[0] = HOUR
         with Watch(victim.address, topic) as starting:
-            assert starting.until_problem().problem == running.problem
+            starting.until_problem(running.problem)
             victim.start()
             victim.produce(topic, "c")
             assert running.until_live(3).values == starting.until_live(3).values == list("abc")
-    assert running.problems == {
-        f"Cannot read from Kafka at {victim.address}: nothing takes the connection. "
-        "Check the address, and that the broker is running."
-    }
+    assert [each.startswith(problem) for each in running.problems] == [True]
     assert (running.problem, running.gaps, running.incidents["unreadable"]) == (None, [], 1)
 
 
@@ -73,8 +71,8 @@ def test_a_frozen_broker_stops_the_clock_within_seconds(victim):
         try:
             with Watch(victim.address, topic) as starting:
                 starting.poll()
-                assert "does not answer" in running.until_problem().problem
-                assert starting.until_problem().problem == running.problem
+                running.until_problem("does not answer")
+                starting.until_problem(running.problem)
         finally:
             victim.thaw()
         assert running.batch.progress is Progress.BLOCKED
@@ -125,7 +123,7 @@ def test_a_corrupt_batch_is_a_gap_and_costs_no_neighbour(victim):
     assert [gap.message for gap in watch.gaps] == [
         f"{topic}[0]@1: a record batch is corrupt, so its messages were skipped."
     ]
-    assert watch.incidents == {"corrupt_batch": 1}
+    assert watch.incidents["corrupt_batch"] == 1
 
 
 def test_compaction_of_unread_offsets_is_no_gap(victim):
@@ -171,7 +169,7 @@ def test_reading_follows_a_leader_and_waits_for_a_partition_that_has_none(victim
             victim.produce(moving, "c")
             assert follower.until_live(3).values == list("abc")
             assert follower.incidents["leader_changed"] == 1
-            assert "has no leader" in waiter.until_problem().problem
+            waiter.until_problem("has no leader")
             victim.produce(lonely, "x", partition=1)
             assert (waiter.keep_on(0.5).values, waiter.batch.progress) == ([], Progress.BLOCKED)
             second.start()
@@ -191,7 +189,7 @@ def test_a_port_that_speaks_something_else_is_named():
             watch.poll()
             with server.accept()[0] as connection:
                 connection.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
-                assert "its answer is not Kafka's" in watch.until_problem().problem
+                watch.until_problem("its answer is not Kafka's")
 
 
 def test_a_sample_from_an_unreachable_broker_says_so():

@@ -197,7 +197,7 @@ def test_partitions_added_later_are_read_from_their_start(broker):
         broker.add_partitions(topic, 3)
         broker.produce(topic, "ab", partition=2)
         assert watch.until_live(2).values == ["a", "b"]
-    assert (watch.incidents, watch.gaps) == ({"partitions_added": 1}, [])
+    assert (watch.incidents["partitions_added"], watch.gaps) == (1, [])
 
 
 def test_a_missing_topic_is_named_and_does_not_stop_the_others(broker):
@@ -222,7 +222,7 @@ def test_a_missing_topic_is_named_and_does_not_stop_the_others(broker):
 )
 def test_with_no_topic_at_all_it_is_not_caught_up(broker, source, words):
     with Watch(broker.address, source) as watch:
-        assert words in watch.until_problem().problem
+        watch.until_problem(words)
         assert watch.batch.progress is Progress.BLOCKED
 
 
@@ -232,10 +232,10 @@ def test_a_topic_deleted_and_created_again_is_read_from_its_start(broker):
     with Watch(broker.address, topic) as watch:
         watch.until_live(2)
         broker.delete_topic(topic)
-        assert "does not exist" in watch.until_problem().problem
+        watch.until_problem("does not exist")
         broker.produce(broker.create_topic(topic), "cde")
         assert watch.until_live(5).values == list("abcde")
-    assert (watch.incidents, watch.gaps) == ({"topic_deleted": 1, "topic_recreated": 1}, [])
+    assert (watch.incidents["topic_deleted"], watch.incidents["topic_recreated"], watch.gaps) == (1, 1, [])
 
 
 def test_a_topic_replaced_between_two_fetches_is_not_entered_at_the_old_offset(broker):

@@ -185,7 +185,7 @@ def test_a_password_that_stops_working_is_a_problem_until_its_file_is_replaced(s
         try:
             secured.stop()
             secured.start()
-            watch.until(lambda: "refuses the password" in (watch.problem or ""))
+            watch.until_problem("refuses the password")
             file.write_text("rotated")
             assert watch.until_live().values == ["hello"]
         finally:
@@ -225,7 +225,7 @@ def test_tokens_come_from_the_client_credentials_grant(secured, keys, token_url,
     assert "token_url refused the login" in refusal(login(secured, keys, **sasl, client_secret="wrong"))
     sasl["token_url"] = f"http://127.0.0.1:{free_ports(1)[0]}/token"
     with login(secured, keys, **sasl, client_secret="secret") as watch:
-        assert "token_url gave no token" in watch.until_problem().problem
+        watch.until_problem("token_url gave no token")
 
 
 def test_aws_msk_iam_signs_with_the_credentials_in_the_environment(secured, keys, tmp_path, monkeypatch):
@@ -258,13 +258,13 @@ def test_aws_msk_iam_signs_with_the_credentials_in_the_environment(secured, keys
 )
 def test_a_port_of_another_protocol_is_named(secured, listener, settings, words):
     with Watch(secured.addresses[listener], "events", **settings) as watch:
-        assert words in watch.until_problem().problem
+        watch.until_problem(words)
 
 
 def test_read_on_the_topic_and_on_the_group_is_all_the_permission_it_needs(secured):
     sasl = {"mechanism": "PLAIN", "username": "guest", "password": PASSWORD}
     with Watch(secured.addresses["CLEAR"], "events", security_protocol="SASL_PLAINTEXT", sasl=sasl) as watch:
-        assert 'may not read the topic "events"' in watch.until_problem().problem
+        watch.until_problem('may not read the topic "events"')
         assert watch.batch.progress is Progress.BLOCKED
         let_the_guest_read(secured, "GROUP", "mccmon-test")
         let_the_guest_read(secured, "TOPIC", "events")

@@ -116,8 +116,9 @@ class Watch:
         """Until it has caught up, and has handed on at least `count` records."""
         return self.until(lambda: self.batch.progress is Progress.LIVE and len(self.records) >= count)
 
-    def until_problem(self):
-        return self.until(lambda: self.problem)
+    def until_problem(self, words):
+        """Fails unless a problem with these words comes. On a busy machine, a slow answer may come first."""
+        return self.until(lambda: words in (self.problem or ""))
 
     def keep_on(self, seconds):
         end = time.monotonic() + seconds
