@@ -94,21 +94,17 @@ def idle(seconds):
 
 def page_loads(rounds):
     snapshot = as_daemon(snapshot_of(fleet(200, size=5000, broken=["model-7"])))
-    print("\nThe page with 200 models, in ms    figures    charts  renderer CPU")
+    print("\nThe page with 200 models, in ms    figures    charts  main CPU   all CPU")
     with chromium() as browser, Server("127.0.0.1:0", lambda: snapshot) as server:
-        session = browser.new_browser_cdp_session()
-
-        def renderer_ms():
-            processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
-            return {each["id"]: 1000 * each["cpuTime"] for each in processes if each["type"] == "renderer"}
 
         def visit(page):
-            page.goto("about:blank")
-            before = renderer_ms()
+            page.goto(f"{server.url}/-/healthy")
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto(server.url, wait_until="commit")
-            page.wait_for_selector("#course-chart.drawn")
             shown = page.evaluate("Promise.all(window.appearances)")
-            return *shown, sum(ms - before.get(id_, 0) for id_, ms in renderer_ms().items())
+            used = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+            return *shown, 1000 * used["ThreadTime"], 1000 * used["ProcessTime"]
 
         first, later = [], []
         for _ in range(rounds):

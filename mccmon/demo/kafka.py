@@ -19,12 +19,12 @@ _STEP_SECONDS = 0.2
 def send_traffic(bootstrap_servers: str) -> None:
     """Until SIGINT or SIGTERM."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(f"Sending to the topics {' and '.join(TOPICS)} at {bootstrap_servers}.", flush=True)
     try:
         with (
             suppress(KeyboardInterrupt),
             closing(KafkaProducer(bootstrap_servers=bootstrap_servers, linger_ms=50)) as producer,
         ):
-            print(f"Sending to the topics {' and '.join(TOPICS)} at {bootstrap_servers}.", flush=True)
             traffic = Traffic(wall_clock(), _HISTORY)
             while True:
                 _send(producer, traffic, min(traffic.clock + HOUR, wall_clock()))

@@ -5,13 +5,17 @@ from typing import Any
 from msgspec import Struct
 
 
-class Interval(Struct):
+class _Part(Struct, gc=False):
+    """The document has no cycles, and tracking its many small parts would set off full collections."""
+
+
+class Interval(_Part):
     value: float
     lower: float
     upper: float
 
 
-class ClassFigures(Struct, rename={"name": "class"}):
+class ClassFigures(_Part, rename={"name": "class"}):
     name: str
     actual: float
     predicted: float
@@ -20,7 +24,7 @@ class ClassFigures(Struct, rename={"name": "class"}):
     """This class against the rest; adjusted where labels are selective."""
 
 
-class SliceFigures(Struct):
+class SliceFigures(_Part):
     slice: str
     value: str
     pairs: int
@@ -28,13 +32,13 @@ class SliceFigures(Struct):
     """Adjusted where labels are selective."""
 
 
-class Cell(Struct):
+class Cell(_Part):
     actual: str
     predicted: str
     count: float
 
 
-class Detail(Struct):
+class Detail(_Part):
     confusion: list[Cell]
     """The cells in use, the largest first."""
     classes: list[ClassFigures]
@@ -42,7 +46,7 @@ class Detail(Struct):
     slices: list[SliceFigures]
 
 
-class Window(Struct):
+class Window(_Part):
     pairs: int = 0
     predictions: float | None = None
     mcc: Interval | None = None
@@ -54,7 +58,7 @@ class Window(Struct):
     detail: Detail | None = None
 
 
-class Point(Struct, array_like=True):
+class Point(_Part, array_like=True):
     start: str
     end: str
     pairs: int
@@ -63,7 +67,7 @@ class Point(Struct, array_like=True):
     upper: float
 
 
-class AlertStatus(Struct):
+class AlertStatus(_Part):
     alert: str
     severity: str
     state: str
@@ -76,7 +80,7 @@ class AlertStatus(Struct):
     details: dict[str, Any]
 
 
-class Model(Struct, omit_defaults=True):
+class Model(_Part, omit_defaults=True):
     name: str
     state: str
     """That of its worst alert, else `ok` or `no_data`."""
@@ -92,7 +96,7 @@ class Model(Struct, omit_defaults=True):
     timelines: dict[str, list[Point]] | None = None
 
 
-class Comparison(Struct):
+class Comparison(_Part):
     champion: str
     challenger: str
     window: str
@@ -100,12 +104,12 @@ class Comparison(Struct):
     difference: Interval | None
 
 
-class DelayBucket(Struct):
+class DelayBucket(_Part):
     up_to_seconds: int | None
     pairs: int
 
 
-class Source(Struct):
+class Source(_Part):
     name: str
     messages: int
     ignored: int
@@ -115,7 +119,7 @@ class Source(Struct):
     problem: str | None
 
 
-class Rejection(Struct):
+class Rejection(_Part):
     time: str | None
     source: str
     reason: str
@@ -123,7 +127,7 @@ class Rejection(Struct):
     detail: str
 
 
-class Change(Struct):
+class Change(_Part):
     time: str
     task: str
     model: str
@@ -135,7 +139,7 @@ class ExplainedChange(Change):
     message: str
 
 
-class Task(Struct):
+class Task(_Part):
     name: str
     clock: str | None
     progress: str | None
@@ -157,7 +161,7 @@ class Task(Struct):
     history: list[ExplainedChange]
 
 
-class Status(Struct):
+class Status(_Part):
     ready: bool
     healthy: bool
     reload_problem: str | None

@@ -122,7 +122,7 @@ function draw(id, figure) {
   if (!window.Bokeh?.Plotting) return;
   const fresh = charts[id]?.scheme !== colour("card");
   if (fresh) {
-    Bokeh.set_log_level("warn");
+    Bokeh.logger.set_level("warn");
     charts[id]?.view.then((view) => view.remove());
     charts[id] = { scheme: colour("card"), chart: BUILDERS[id]() };
   }

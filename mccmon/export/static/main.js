@@ -87,10 +87,12 @@ if (given.status) {
 } else {
   addEventListener("hashchange", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
-  // The figures come first: the chart library is large, and nothing else waits for it.
+  // The chart library is large: it is fetched meanwhile, but runs only once the figures are painted.
+  const library = new URL(given.charts, base);
+  document.head.append(el("link", { rel: "preload", as: "script", href: library }));
   refresh().then(async () => {
     await new Promise(requestAnimationFrame);
-    const script = el("script", { src: new URL(given.charts, base) });
+    const script = el("script", { src: library });
     script.addEventListener("load", redraw);
     document.head.append(script);
   });

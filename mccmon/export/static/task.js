@@ -105,7 +105,7 @@ function showPipeline(task) {
   fill(
     "pipeline",
     title("Pipeline", [task.name, " ", task.progress && badge(task.progress, PROGRESS[task.progress])]),
-    table({ source: "name", read: number, rejected: number, ignored: number, faults: number, lag: number }, sources),
+    table({ source: "name", read: number, rejected: number, ignored: "number.spare", faults: number, lag: number }, sources),
     el("dl", Object.entries(facts).map(([name, value]) => value && el("div", el("dt", name), el("dd", value)))),
     rejections.length > 0 && [
       el("h3", "Latest rejections"),
