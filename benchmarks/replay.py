@@ -20,7 +20,10 @@ from pyarrow import csv, parquet
 from benchmarks import peers
 from benchmarks.meter import print_heading, print_row
 
-EVIDENTLY = ("evidently==0.7.23",)
+# Evidently leans on names that pandas 3 has dropped.
+EVIDENTLY = ("evidently==0.7.23", "pandas==2.2.3")
+BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(peers.CACHE / "bytecode")}
+"""Everyone starts from compiled modules, however they were installed."""
 SCRIPT = Path(__file__).parent / "contestants" / "tables.py"
 START, HOUR = 1_767_225_600_000_000, 3_600_000_000
 
@@ -59,7 +62,7 @@ def write_files(folder, rows, days):
 
 def measure(command):
     """What it printed, and its seconds by the clock, its CPU seconds and its peak memory in MB."""
-    start, environment = time.perf_counter(), os.environ | peers.NO_TELEMETRY
+    start, environment = time.perf_counter(), os.environ | peers.NO_TELEMETRY | BYTECODE
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -79,7 +82,8 @@ def race(title, files, rivals, rows, rounds):
     """Print the medians of alternating rounds, once all give the same MCCs."""
     commands = {"mccmon": [sys.executable, "-m", "mccmon", "replay", "--format", "json", *files]}
     commands |= {name: [python, "-P", SCRIPT, name, *files] for name, python in rivals.items()}
-    laps = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds)]
+    # The first round is not counted: it compiles, and fills the page cache.
+    _, *laps = [{name: measure(command) for name, command in commands.items()} for _ in range(1 + rounds)]
     expected, own = mcc_of(laps[0]["mccmon"][0]), None
     print()
     print_heading(title, "seconds", "CPU seconds", "of which imports", "MB", "rows a second", "CPU ratio")
@@ -110,9 +114,6 @@ def main():
             [folder / "rows.parquet"],
             [folder / "predictions.csv", folder / "outcomes.csv"],
         )
-        write_files(folder, 10_000, 1)
-        for files in (parquet_file, csv_files):  # So that nobody's first round compiles.
-            measure([sys.executable, "-m", "mccmon", "replay", "--format", "json", *files])
         # Linux counts a parent's peak memory as its child's, so the data is made elsewhere.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write_files, folder, rows, arguments.days).result()

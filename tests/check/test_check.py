@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from mccmon.cli.check import check
 from tests.parts.kafka import free_ports
 from tests.replay.commands import invoke
 
@@ -22,7 +21,7 @@ def run(*rows, flags=(), task=None):
         lines = (row if isinstance(row, str) else json.dumps(row) for row in its_rows)
         Path(source["file"]).write_text("\n".join(lines) + "\n")
     Path("c.yaml").write_text(json.dumps({"tasks": {"t": {"sources": sources, **(task or {})}}}))
-    return invoke(check, "--config", "c.yaml", *flags)
+    return invoke("check", "--config", "c.yaml", *flags)
 
 
 def predictions(count=100):
@@ -109,7 +108,7 @@ def test_a_misspelled_path_gets_the_one_like_it():
 
 def test_a_table_with_other_columns_gets_suggestions_too():
     Path("a.csv").write_text("Order ID;Predicted;Actual\n1;a;a\n")
-    ran = invoke(check, "--file", "a.csv")
+    ran = invoke("check", "--file", "a.csv")
     assert ran.code == 2
     assert "Try `fields.id: Order ID`" in ran.out
     assert "Try `fields.label: Actual`" in ran.out
@@ -131,7 +130,7 @@ def test_a_rejected_message_is_shown_as_text(monkeypatch):
 
 def test_a_source_that_cannot_be_read_does_not_hide_the_next():
     Path("a.csv").write_text("prediction,label\n1,1\n")
-    ran = invoke(check, "--file", "missing.csv", "--file", "a.csv")
+    ran = invoke("check", "--file", "missing.csv", "--file", "a.csv")
     assert ran.code == 2
     assert "missing.csv: there is no such file" in ran.out
     assert "actual classes: 1 (1)" in ran.out
@@ -142,7 +141,7 @@ def test_topics_are_sampled_from_their_newest_records(broker):
     broker.produce(scores, predictions())
     broker.produce(labels, [{"label": n % 2} for n in range(300)], keys=[f"a{n % 100}" for n in range(300)])
     flags = "--bootstrap-servers", broker.address, "--messages", 200, "--timeout", 60
-    out = invoke(check, "--topic", scores, "--topic", labels, *flags).out
+    out = invoke("check", "--topic", scores, "--topic", labels, *flags).out
     assert f"{labels}[0]@100" in out
     assert "all 100 messages: 100 predictions" in out
     assert "the newest 200 messages: 200 rejected" in out
@@ -154,11 +153,11 @@ def test_topics_are_sampled_from_their_newest_records(broker):
 
 
 def test_a_missing_topic_is_a_failure(broker):
-    ran = invoke(check, "--topic", "no-such-topic", "--bootstrap-servers", broker.address)
+    ran = invoke("check", "--topic", "no-such-topic", "--bootstrap-servers", broker.address)
     assert (ran.code, "no-such-topic" in ran.out.partition("cannot be read")[2]) == (1, True)
 
 
 def test_an_unreachable_broker_is_a_failure():
     address = f"127.0.0.1:{free_ports(1)[0]}"
-    ran = invoke(check, "--topic", "a", "--bootstrap-servers", address, "--timeout", 0.5)
+    ran = invoke("check", "--topic", "a", "--bootstrap-servers", address, "--timeout", 0.5)
     assert (ran.code, address in ran.out) == (1, True)

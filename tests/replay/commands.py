@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass
 
-import typer
 from typer.testing import CliRunner
 
 from mccmon.base.errors import Failure
+from mccmon.cli import app
 
 
 @dataclass
@@ -29,9 +29,7 @@ class Ran:
 
 
 def invoke(command, *arguments):
-    app = typer.Typer()
-    app.command()(command)
-    result = CliRunner().invoke(app, [*map(str, arguments)], env={"COLUMNS": "200"})
+    result = CliRunner().invoke(app, [command, *map(str, arguments)], env={"COLUMNS": "200"})
     if isinstance(result.exception, Failure):
         return Ran(result.exception.exit_code, result.stdout, str(result.exception))
     if result.exception and not isinstance(result.exception, SystemExit):

@@ -1,6 +1,11 @@
 import csv
 import json
+import os
+import pty
 import random
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +13,6 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from mccmon.cli.replay import replay
 from mccmon.replay import order
 from mccmon.sources.files import text
 from tests.parts.daemon import Metrics
@@ -23,7 +27,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    return invoke(replay, "--format", "json", *arguments)
+    return invoke("replay", "--format", "json", *arguments)
 
 
 def save(name, rows):
@@ -56,7 +60,7 @@ def at(clock, day=1):
 @pytest.mark.parametrize("stream", ["flights_delay.csv.gz", "arrival_status.csv.gz"])
 def test_the_flights_give_the_expected_matrices(shared_data, stream):
     expected = json.loads((shared_data / "expected.json").read_text())["streams"][stream]
-    metrics = Metrics(invoke(replay, shared_data / stream, "--slice", "origin", "--format", "metrics").out)
+    metrics = Metrics(invoke("replay", shared_data / stream, "--slice", "origin", "--format", "metrics").out)
     assert metrics.total("mccmon_messages_total") == expected["rows"]
     classes = expected["classes"]
     for model, known in expected["models"].items():
@@ -142,7 +146,7 @@ class TestAlikeFromEveryFormat:
     def test_a_null_slice_value_does_no_harm(self, suffix):
         rows = [{"prediction": 1, "label": 1, "tier": tier} for tier in (None, 3)]
         metrics = Metrics(
-            invoke(replay, save(f"a.{suffix}", rows), "--slice", "tier", "--format", "metrics").out
+            invoke("replay", save(f"a.{suffix}", rows), "--slice", "tier", "--format", "metrics").out
         )
         assert metrics.value("mccmon_slice_pairs", window="all", slice_value="3") == 1
 
@@ -258,7 +262,7 @@ def test_poison_and_a_line_that_is_cut_off_are_reported():
 
 def test_the_table_says_which_rows_were_rejected_and_why():
     Path("a.csv").write_text("Title\n\nprediction;label\n1;1\n\n0,93;1\n0;0\n1")
-    out = invoke(replay, "a.csv").out
+    out = invoke("replay", "a.csv").out
     assert "a.csv:6: `prediction` is a fraction" in out
     assert "a.csv:8: the file ends in the middle of this row" in out
 
@@ -292,3 +296,19 @@ def test_a_report_is_written_but_never_over_the_data():
     assert run("a.csv", "--report", "out.html").code == 0
     assert Path("out.html").read_text().lower().startswith("<!doctype html")
     assert run("a.csv", "--report", "a.csv").code == 2
+
+
+def test_a_terminal_shows_progress_while_a_pipe_is_read():
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "mccmon", "replay", "/dev/stdin", "--format", "json"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": terminal}
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **pipes) as process:
+        os.close(terminal)
+        process.stdin.write(b"prediction,label\n1,1\n")
+        process.stdin.close()
+        shown = b""
+        with suppress(OSError), os.fdopen(screen, "rb", 0) as file:  # A closed terminal ends in an error.
+            while more := file.read(4096):
+                shown += more
+        assert json.load(process.stdout)["tasks"][0]["sources"][0]["messages"] == 1
+    assert b"Replaying" in shown

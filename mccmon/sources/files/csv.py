@@ -4,6 +4,7 @@ pyarrow parses the cells. The rows are told apart first, because a followed file
 and so that one bad row is reported by its line and costs no other.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,11 @@ from mccmon.sources.files.reading import Reading
 from mccmon.sources.files.unread import with_unread
 
 _NEWLINE, _RETURN, _QUOTE, _SPACE = b'\n\r" '
-_BLANK, _OPEN_QUOTE, _TOO_LONG, _NOT_TEXT, _CUT_OFF = 0, -1, -2, -3, -4
+_BLANK, _OPEN_QUOTE, _TOO_LONG, _NOT_TEXT, _CUT_OFF, _TOTALS = 0, -1, -2, -3, -4, -5
 """In place of a row's number of cells."""
+_TOTALS_ROW = re.compile(rb'"?(grand )?totals?:?"?[,;|\t][-\d.,;|%"\s]*', re.IGNORECASE)
 _FLAWS = {
+    _TOTALS: "the row holds a spreadsheet's totals, which are no classes. Remove it",
     _CUT_OFF: "the file ends in the middle of this row, so it is cut off. Let it be finished",
     _OPEN_QUOTE: 'a quote is never closed. Close it, and write a quote inside a cell as ""',
     _TOO_LONG: "the row is longer than `limits.message_size`. Shorten it, or raise the limit",
@@ -59,6 +62,9 @@ class Csv:
         cells[np.diff(starts) > self._longest] = _TOO_LONG
         if count and 0 < cells[-1] < len(self._schema) and lines[-1] == lines[-2]:
             cells[-1] = _CUT_OFF
+        for last_row in np.flatnonzero(cells)[-1:]:
+            if _TOTALS_ROW.fullmatch(block, starts[last_row], starts[last_row + 1]):
+                cells[last_row] = _TOTALS
         if not block.isascii():
             cells[_not_text(block, starts)] = _NOT_TEXT
 
@@ -95,7 +101,8 @@ class Csv:
         return with_unread(table.combine_chunks().to_batches()[0], self._schema.names)
 
     def _no_rows(self) -> pa.RecordBatch:
-        return pa.RecordBatch.from_pylist([], self._schema)
+        # Not from Python lists, for which pyarrow imports pandas.
+        return pa.record_batch([pa.nulls(0, pa.string())] * len(self._schema), schema=self._schema)
 
 
 def _not_text(block: bytes, starts: Ints) -> list[int]:

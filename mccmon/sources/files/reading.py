@@ -22,10 +22,14 @@ class Reading:
     """The most bytes in a line or row."""
     writer: Writer = Writer.FINISHED
     columns: Set[str] | None = None
-    """Those of use, in any letter case. The others keep their names, but hold only nulls."""
+    """Those of use, whatever their case and spaces. The others keep their names, but hold only nulls."""
 
     def of_use(self, names: Sequence[str]) -> list[str]:
         if self.columns is None or len(set(names)) < len(names):
             return [*names]
-        folded = {name.strip().casefold() for name in self.columns}
-        return [name for name in names if name.strip().casefold() in folded] or [*names]
+        folded = set(map(_letters, self.columns))
+        return [name for name in names if _letters(name) in folded] or [*names]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

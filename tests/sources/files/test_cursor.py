@@ -104,6 +104,13 @@ def test_a_bad_row_is_reported_and_costs_no_neighbour(read, row, cause):
     assert cause in flaw
 
 
+def test_totals_below_the_rows_are_no_pair(read):
+    parts = read(CLEAN + "Total,20,24\n\n")
+    [(line, flaw)] = flaws(parts)
+    assert (items(parts), line, "totals" in flaw) == (ROWS, 4, True)
+    assert items(read("prediction,label\ntotal,total\n")) == [("total", "total")]
+
+
 @given(
     st.lists(st.tuples(st.text('ab,"\n é', max_size=6), st.text('ab,"\n;', max_size=6)), min_size=1),
     st.integers(1, 40),
