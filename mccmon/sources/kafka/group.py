@@ -27,7 +27,7 @@ class Group:
         self._network = network
         self._name = name
         self._offsets: Mapping[Stream, int] = {}
-        self._settled = self._offsets
+        self._settled: Mapping[Stream, int] = self._offsets
         """The last offsets that were stored, or refused for good."""
         self._commit: Future[None] | None = None
         self._coordinator: Address | None = None
