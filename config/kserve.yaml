@@ -11,5 +11,6 @@ tasks:
         # fields: {prediction: "outputs[name=predict_proba].tensor()"}
 
       # {"id": "r1", "label": 1}, or for a request of three rows {"id": "r1", "label": [1, 0, 0]}.
-      # The id is the Ce-Id header of the request. Callers must set it: KServe does not return the one it makes up.
+      # The id is the Ce-Id header of the request.
+      # Callers must set it, since KServe does not return the one that it makes up.
       - topic: outcomes

@@ -15,7 +15,8 @@ tasks:
           score: result.probability
           timestamp: scored_at
 
-      # A plain proto3 `bool chargeback` is a label even when it is false. Make it `optional` if it can be unknown.
+      # A plain proto3 `bool chargeback` is a label even when it is false.
+      # Make it `optional` if it can be unknown.
       - topic: chargebacks
         fields:
           id: $key

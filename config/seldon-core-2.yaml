@@ -9,5 +9,5 @@ tasks:
         name: seldon
         preset: seldon-core-2
 
-      # Seldon has no topic for outcomes. Send {"id": "r1", "label": 1}, with the request's x-request-id as the id.
+      # Seldon has no topic for outcomes. Send {"id": "r1", "label": 1}, where the id is the x-request-id.
       - topic: outcomes

@@ -72,13 +72,15 @@ def _as_lines(data: Bytes, start: Ints, length: Ints) -> Bytes:
     at = np.uint64(0)
     for row in range(len(start)):
         first, size = np.uint64(start[row]), np.uint64(length[row])
+        while size and data[first + size - np.uint64(1)] in (ord("\n"), ord("\r")):
+            size -= np.uint64(1)
         if size < 2 or data[first] != ord("{") or data[first + size - np.uint64(1)] != ord("}"):
             return lines[:0]
         for i in range(size):
             lines[at + i] = data[first + i]
         lines[at + size] = ord("\n")
         at += size + np.uint64(1)
-    return lines
+    return lines[:at]
 
 
 @step

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     FilePath,
     SecretStr,
@@ -69,6 +70,8 @@ class Fields(Section):
 
 class Condition(Section):
     """Written as one value, a list of values, or `{not: ...}`. null stands for a missing field."""
+
+    model_config = ConfigDict(populate_by_name=True)
 
     one_of: _Texts = ()
     """The field must have one of these values."""

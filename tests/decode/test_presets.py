@@ -7,6 +7,8 @@ import pytest
 
 from mccmon.decode.decoder import Decoder
 from mccmon.settings.load import load_settings
+from mccmon.settings.presets import PRESETS
+from mccmon.settings.source import SourceSettings
 from tests.decode.schemas import avro, message, protobuf, record
 from tests.decode.wire import NOW, RECORD_TIME, Record, at, classes, decode, messages, names, pairs, reasons
 
@@ -289,3 +291,10 @@ def test_debezium_in_avro_is_read_alike(registry):
 def test_the_example_for_a_registry_reads_its_messages():
     scored = {"txn": {"id": 7}, "result": {"is_fraud": True, "probability": 0.9}, "scored_at": 1772366400000}
     assert pairs(*example("schema-registry", [scored], [Record({"chargeback": False}, "7")])) == [("0", "1")]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_is_only_settings_that_a_user_could_write(preset):
+    source = SourceSettings(topic="t", preset=preset)
+    spelled_out = SourceSettings.model_validate(source.model_dump() | {"preset": None})
+    assert spelled_out == source.model_copy(update={"preset": None})
