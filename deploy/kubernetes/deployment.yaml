@@ -5,6 +5,8 @@ metadata:
   name: mccmon
 spec:
   replicas: 3
+  # A member whose settings differ from those of the running ones is refused, so all are replaced at once.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: mccmon}
   template:

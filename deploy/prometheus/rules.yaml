@@ -10,13 +10,14 @@ groups:
   - name: mccmon
     rules:
       # The tasks that should be there. One counts as removed after a day in which every target of its job
-      # answered and none exported it. The value is when that day began.
+      # answered, and only other tasks were exported. The value is when that day began.
       - record: task:mccmon_expected:timestamp
         expr: |
           max by (namespace, job, task) (timestamp(mccmon_ready))
           or
           task:mccmon_expected:timestamp * 0 + time()
-            unless on (namespace, job) min by (namespace, job) (up{job=~".*mccmon.*"}) == 1
+            unless on (namespace, job)
+              (min by (namespace, job) (up{job=~".*mccmon.*"}) == 1 and on (namespace, job) mccmon_ready)
           or
           task:mccmon_expected:timestamp > time() - 24 * 3600
 

@@ -104,7 +104,9 @@ class TestMccmonAlert:
         expect("MccmonAlert", inputs, {(0, 2): 1}, says)
 
     @pytest.mark.parametrize(
-        "up", ["1 0x2880 1x2", "1 stale _x2880 1x2"], ids=["failing", "without a target"]
+        "up",
+        ["1 0x2880 1x2", "1 stale _x2880 1x2", "1x2884"],
+        ids=["failing", "no target", "a cluster without Kafka"],
     )
     def test_it_outlasts_two_days_of_downtime(self, expect, up):
         inputs = process("a", "1 stale _x2880 1x2", up) + low("a", "1 stale _x2880 1 0 0")
@@ -135,6 +137,7 @@ class TestMccmonAlert:
 
     def test_it_ends_a_day_after_its_task_is_removed(self, expect):
         inputs = process("a", "1 stale", up="1x1450") + low("a", "1 stale")
+        inputs += series("mccmon_ready", "a", "1x1450", task="churn")
         expect("MccmonAlert", inputs, {(DAY - 1, DAY - 1): 1, (DAY, DAY + 9): 0})
 
     def test_another_job_has_alerts_of_its_own(self, expect):
