@@ -92,19 +92,25 @@ def idle(seconds):
         print(f"\nAn idle server takes {(time.process_time() - began) / seconds:.2%} of a core.")
 
 
+def cpu_ms(session):
+    """Of all the threads of the page's process."""
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+
+
 def page_loads(rounds):
     snapshot = as_daemon(snapshot_of(fleet(200, size=5000, broken=["model-7"])))
-    print("\nThe page with 200 models, in ms    figures    charts  main CPU   all CPU")
+    print("\nThe page with 200 models, in ms    figures    charts       CPU")
     with chromium() as browser, Server("127.0.0.1:0", lambda: snapshot) as server:
 
         def visit(page):
             page.goto(f"{server.url}/-/healthy")
             session = page.context.new_cdp_session(page)
-            session.send("Performance.enable", {"timeDomain": "threadTicks"})
+            session.send("Performance.enable")
+            before = cpu_ms(session)
             page.goto(server.url, wait_until="commit")
             shown = page.evaluate("Promise.all(window.appearances)")
-            used = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
-            return *shown, 1000 * used["ThreadTime"], 1000 * used["ProcessTime"]
+            return *shown, cpu_ms(session) - before
 
         first, later = [], []
         for _ in range(rounds):

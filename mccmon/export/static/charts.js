@@ -72,7 +72,7 @@ const BUILDERS = {
   "course-chart"() {
     const chart = new Chart({ x_axis_type: "datetime" });
     const formats = { seconds: "%T", minsec: "%T", minutes: "%H:%M", hourmin: "%H:%M", hours: "%H:%M", days: "%b %d" };
-    chart.plot.xaxis.formatter = new Bokeh.DatetimeTickFormatter({ ...formats, context: "%b %d", context_which: "start" });
+    chart.plot.xaxis.formatter = new Bokeh.DatetimeTickFormatter(formats);
     chart.layer("spans", "quad", { ...BOX, fill_color: colour("bad"), fill_alpha: 0.12, line_color: null });
     const segment = fields("x0", "y0", "x1", "y1");
     chart.layer("starts", "segment", { ...segment, line_color: colour("bad") });

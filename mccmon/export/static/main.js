@@ -52,7 +52,8 @@ function show() {
   showHistory(task, model);
   showPipeline(task);
   byId("model").hidden = !model;
-  if (model) showModel(task, model, task.windows.includes(place.window) ? place.window : model.window);
+  const usual = given.status ? "all" : model?.window; // A report is about the whole file, not its last hour.
+  if (model) showModel(task, model, task.windows.includes(place.window) ? place.window : usual);
 }
 
 async function fetchStatus() {
