@@ -50,4 +50,5 @@ def check(
 
     from mccmon.check import run
 
-    raise typer.Exit(run.check(settings, names, messages, timeout, Console(highlight=False)))
+    console = Console(file=typer.get_text_stream("stdout", errors="replace"), highlight=False)
+    raise typer.Exit(run.check(settings, names, messages, timeout, console))

@@ -116,7 +116,7 @@ def _print(snapshot: "Snapshot", output: Format) -> None:
 
         from mccmon.export.table import print_table
 
-        print_table(snapshot, Console())
+        print_table(snapshot, Console(file=typer.get_text_stream("stdout", errors="replace")))
 
 
 def _write_report(snapshot: "Snapshot", path: Path) -> None:
