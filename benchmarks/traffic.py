@@ -15,7 +15,7 @@ SLICES = {"country": 40, "channel": 4, "device": 6, "plan": 3, "merchant": 90}
 """How many values each has. Predictions carry the first two, and more on request."""
 
 # The Java producer's default batch size; librdkafka's own is a megabyte, which few topics ever fill.
-PRODUCER = {"batch.size": 16_384, "linger.ms": 20, "acks": 1, "log_level": 0}
+PRODUCER = {"batch.size": 16_384, "linger.ms": 20, "enable.idempotence": True, "log_level": 0}
 _AT_ONCE = 50_000
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -219,6 +219,7 @@ def send_live(sender, predictions_per_second, seconds, *, behind=10_000, tick=0.
 
     A machine that cannot keep up sends fewer.
     """
+    Shape().keys(np.arange(1))  # Arrow's first use imports pandas, which must not eat into the seconds.
     started, sent = time.monotonic(), 0
     while (elapsed := time.monotonic() - started) < seconds:
         numbers = np.arange(sent, min(int(elapsed * predictions_per_second), sent + _AT_ONCE // 2))
