@@ -32,7 +32,7 @@ def compressed(codec):
 ONE_BY_ONE = {"batch.num.messages": 1, "linger.ms": 0}
 CASES = {
     "headline": Case("The headline"),
-    "single": Case("Batches of one record", Shape(producer=ONE_BY_ONE), 200_000, beside_usual_script=True),
+    "single": Case("Batches of one record", Shape(producer=ONE_BY_ONE), 100_000, beside_usual_script=True),
     "2kB": Case("2 kB messages", Shape(features=250), 250_000),
     **{codec: compressed(codec) for codec in ("gzip", "snappy", "lz4", "zstd")},
     "avro": Case("Avro", Shape(serialize=formats.avro), 500_000),
