@@ -63,7 +63,7 @@ def race(name, rng, runs):
     """Mean pairs to the alarm when every method alarms on at most a tenth of the same steady streams."""
     scenario, per_day, reference, patience = SCENARIOS[name], 2_500, 35_000, 40_000
     steady = [simulate(rng, *scenario, per_day, 14 + 40) for _ in range(runs)]
-    settings = ["3650d", "365d", "120d", "60d", "30d", "15d", "7d", "2d"]
+    settings = ["3650d", "365d", "180d", "120d", "80d", "50d", "30d", "15d"]
     methods = {
         "mccmon": [most_sensitive(mccmon_alarm, settings, steady, reference, runs // 10)],
         "mccmon's defaults": [partial(mccmon_alarm, "365d")],

@@ -28,6 +28,9 @@ def run(
         list[str] | None,
         Option(metavar="TASK", help="Discard this task's state and count afresh. Repeatable."),
     ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="NAME", help="Share the work with the other processes of this name.")
+    ] = None,
     log_format: Annotated[
         str | None, Option(metavar="text|json", help="How to log.", show_default="text")
     ] = None,
@@ -45,6 +48,7 @@ def run(
         windows=windows or (),
         alert_below=alert_below,
         log_format=log_format,
+        cluster=cluster,
     )
 
     def load() -> "Settings":
@@ -56,9 +60,12 @@ def run(
                 )
         return settings
 
-    from mccmon.daemon.run import run as run_daemon
-
-    run_daemon(load, reset or ())
+    settings = load()
+    if settings.cluster.name:
+        from mccmon.cluster.run import run as start
+    else:
+        from mccmon.daemon.run import run as start
+    start(settings, load, reset or ())
 
 
 def demo(

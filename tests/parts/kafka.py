@@ -152,8 +152,13 @@ class Broker:
         if not (self.folder / "data").exists():
             _run(*java, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", settings)
         with log.open("w") as output:
+            # In its own session: a process group that is orphaned with a frozen member gets SIGHUP.
             self._process = subprocess.Popen(
-                (*java, "kafka.Kafka", settings), stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                (*java, "kafka.Kafka", settings),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
             )
         self._watchdog = subprocess.Popen(("sh", "-c", WATCHDOG, str(self.pid)), stdin=subprocess.PIPE)
         deadline = time.monotonic() + PATIENCE

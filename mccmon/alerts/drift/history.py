@@ -118,7 +118,7 @@ class History:
         periods = tallies.stacked([period.tally for period in self.periods], len(self.learned))
         days_ago = [(self.end - period.end + pace.period // 2) // pace.day for period in self.periods]
         days = np.add.reduceat(periods, np.flatnonzero(np.diff(days_ago, prepend=-1)))
-        return fit(self.learned, self.learned_span, periods, days, peak)
+        return fit(self.learned, self.learned_span, periods, days, peak, pace.false_alarm_every)
 
     def week(self, pace: Pace, length: int = WEEK) -> Floats:
         return tallies.summed([tallies.empty(2), *(period.tally for period in self._last(pace, length))])

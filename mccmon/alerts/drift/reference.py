@@ -6,12 +6,14 @@ each direction and a column for each fall.
 """
 
 from dataclasses import dataclass
+from math import log, sqrt
 
 import numpy as np
 
 from mccmon.alerts.drift import tally as tallies
 from mccmon.alerts.drift.tally import DELAY, MISTAKEN, PAIRS, RIGHT, WEIGHT, WRONG
 from mccmon.base.arrays import Floats
+from mccmon.base.time import DAY
 
 FALLS = np.array([0.15, 0.3, 0.6])
 LEAST_MCC = 0.05
@@ -24,8 +26,8 @@ SHIFTS = np.concatenate(([0], np.geomspace(0.03, 25, 31)))
 PRESUMED_WANDER = 0.15
 """The standard deviation of a day's log-odds of error, until the data shows otherwise."""
 USUAL_THRESHOLD = 12
-WANDER_CLEARANCE = 3.5
-"""In standard deviations: a smaller rise in the log-odds is never evidence of a fall."""
+YEARLY_WANDER = 3.5
+"""In standard deviations: how far a wander gets about once a year."""
 
 
 @dataclass(frozen=True)
@@ -118,12 +120,14 @@ class Reference:
         return np.where(self.gain > 0, threshold, np.inf)
 
 
-def fit(tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats) -> Reference:
+def fit(
+    tally: Floats, span: int, periods: Floats, days: Floats, peak: Floats, false_alarm_every: int
+) -> Reference:
     """`periods` and `days` are stacks: the tally's latest part, cut in those two ways."""
     rates, pairs = Rates(tally), tallies.pairs(tally)
     shift, stake = _alternatives(rates)
     variation = _Variation.of(rates, periods, days)
-    margin = variation.margin(shift)
+    margin = variation.margin(shift, false_alarm_every)
 
     def by_class(values: Floats) -> Floats:
         return np.array(np.broadcast_arrays(values[1:], values[:1]))
@@ -192,9 +196,10 @@ class _Variation:
         variance += (PRESUMED_WANDER * min(1, 3 / len(days))) ** 2
         return cls(1 + 2 * proven[:, None], np.sqrt(variance)[:, None], information[:, None])
 
-    def margin(self, shift: Floats) -> Floats:
+    def margin(self, shift: Floats, false_alarm_every: int) -> Floats:
         """Evidence for an alternative starts halfway to it. This moves that point clear of the wander."""
-        return np.maximum(WANDER_CLEARANCE * self.wander - shift / 2, 0) * (shift > 0)
+        reach = YEARLY_WANDER * sqrt(log(max(false_alarm_every / DAY, 1), 365))
+        return np.maximum(reach * self.wander - shift / 2, 0) * (shift > 0)
 
     def discount(self, shift: Floats) -> Floats:
         # Wander adds to chance over the pairs that an alarm takes, but evens out after a day or two.

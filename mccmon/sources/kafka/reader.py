@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,7 +62,10 @@ class KafkaReader:
         sources: Mapping[int, SourceSettings],
         positions: Positions,
         clock: Callable[[], int] = wall_clock,
+        only: Callable[[Stream], bool] = lambda _: True,
     ) -> None:
+        """`only` picks the partitions of a reader that shares the topics with others."""
+        self._only = only
         self._sources = dict(sorted(sources.items()))
         self._clock = clock
         # Kept for topics that are missing or no longer named, too, so that none is ever read twice.
@@ -76,7 +80,7 @@ class KafkaReader:
         self._merge = Merge(lambda stream: (self._readers[stream.name][0], stream.name, stream.partition))
         self._released_to = self._merge.positions
         self._group = Group(self._network, name) if (name := settings.group_of(task)) else None
-        self._layout = Layout({}, frozenset(), {})
+        self._layout = self._whole_layout = Layout({}, frozenset(), {})
         self._absences: dict[int, str | None] = {}
         self._readers: dict[str, list[int]] = {}
         """The sources that read each topic."""
@@ -84,6 +88,11 @@ class KafkaReader:
         self._stalled = False
         self._gaps: list[Gap] = []
         self._incidents: list[tuple[int, str]] = []
+
+    @property
+    def connected(self) -> bool:
+        """Whether a broker has answered since the start."""
+        return self._topics.layout is not None
 
     def poll(self, timeout: float) -> Batch:
         deadline, before = time.monotonic() + timeout, self._progress
@@ -116,8 +125,11 @@ class KafkaReader:
         """Take in what the brokers have answered. Returns why each unreadable topic is so."""
         self._report(self._fetcher.collect())
         self._topics.refresh(hurry=self._fetcher.is_confused() or any(self._absences.values()))
-        if self._topics.layout and self._topics.layout is not self._layout:
-            self._follow(self._topics.layout)
+        if self._topics.layout and self._topics.layout is not self._whole_layout:
+            whole = self._whole_layout = self._topics.layout
+            self._follow(
+                replace(whole, partitions={s: p for s, p in whole.partitions.items() if self._only(s)})
+            )
         if self._group:
             self._group.resume(self._topics.broker)
         return self._fetcher.problems() | self._layout.withheld
@@ -154,8 +166,8 @@ class KafkaReader:
             self._report(News(incidents=[(topic, "unreadable") for topic in problems]))
         self._stalled = bool(problems)
         now = self._clock()
-        live = bool(self._layout.partitions) and self._merge.is_live(now)
-        blocked = problems or not (self._layout.partitions or released)
+        live = bool(self._layout.topics) and self._merge.is_live(now)
+        blocked = problems or not (self._layout.topics or released)
         clock = None if blocked else self._merge.advance_clock(now, live)
         self._progress = Progress.BLOCKED if clock is None else Progress.LIVE if live else Progress.BACKLOG
         return clock
@@ -184,7 +196,7 @@ class KafkaReader:
         for source in self._sources:
             topics = [topic for topic, sources in self._readers.items() if source in sources]
             known = [
-                lag for topic in topics if topic not in problems and (lag := lags.get(topic)) is not None
+                lag for topic in topics if topic not in problems and (lag := lags.get(topic, 0)) is not None
             ]
             problem = next((problems[topic] for topic in topics if topic in problems), None)
             if not self._layout.partitions:

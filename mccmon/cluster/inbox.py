@@ -1,0 +1,67 @@
+"""Reads one partition of an internal topic."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mccmon.base.errors import Failure
+from mccmon.cluster.topics import Topics
+from mccmon.settings.source import SourceSettings
+from mccmon.sources.batch import Messages, Positions, Progress, Spans
+from mccmon.sources.kafka.reader import KafkaReader, from_positions
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    key: str
+    value: memoryview | None
+
+
+class Inbox:
+    def __init__(self, topics: Topics, topic: str, partition: int, positions: Positions) -> None:
+        self.positions = positions
+        self.at_end = False
+        """Whether it has handed on all that the partition held when it last asked."""
+        self.problem: str | None = None
+        self._topics, self._topic, self._partition = topics, topic, partition
+        settings = topics.settings.kafka.model_copy(update={"group": None})
+        sources = {0: SourceSettings(topic=topic)}
+        self._reader = KafkaReader(
+            settings, topics.task, sources, positions, only=lambda s: s.partition == partition
+        )
+
+    @property
+    def connected(self) -> bool:
+        return self._reader.connected
+
+    def poll(self, timeout: float) -> list[Record]:
+        batch = self._reader.poll(timeout)
+        if batch.gaps:
+            raise lost(self._topics, batch.gaps[0].message)
+        (health,) = batch.health
+        self.positions, self.problem = batch.positions, health.problem
+        self.at_end = batch.progress is Progress.LIVE and health.lag == 0
+        return [record for _, part in batch.parts if isinstance(part, Messages) for record in _records(part)]
+
+    def trim(self) -> None:
+        """Delete what has been read. Call it only once that is in a checkpoint."""
+        for position in from_positions(self.positions).values():
+            self._topics.trim(self._topic, self._partition, position.offset)
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def lost(topics: Topics, cause: str) -> Failure:
+    return Failure(
+        f"The internal topics of task {topics.task} have lost records, so its counts cannot be trusted. "
+        f"Stop all members and run one with `--reset {topics.task}`. {cause}"
+    )
+
+
+def _records(messages: Messages) -> Iterator[Record]:
+    def views(spans: Spans) -> Iterator[memoryview | None]:
+        for start, length in zip(spans.start.tolist(), spans.length.tolist(), strict=True):
+            yield None if length < 0 else messages.data.data[start : start + length]
+
+    for key, value in zip(views(messages.key), views(messages.value), strict=True):
+        yield Record(str(key or b"", "utf-8"), value)

@@ -1,0 +1,155 @@
+"""One process's part in one task: it stays in the consumer group, and runs the roles that it is dealt."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+
+from mccmon.base.errors import BadInput, Unavailable
+from mccmon.base.time import MILLISECOND
+from mccmon.cluster.inbox import Inbox
+from mccmon.cluster.leader import Leader
+from mccmon.cluster.role import Role, refusal
+from mccmon.cluster.shard import Shard
+from mccmon.cluster.topics import Topics
+from mccmon.settings.root import Settings
+from mccmon.settings.task import pairs_of
+from mccmon.snapshot import TaskSnapshot
+from mccmon.sources.kafka.options import client_options
+from mccmon.state.checkpoint import FORMAT
+
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 2.0
+_HANDOVER_SECONDS = 5.0
+
+
+class Member(threading.Thread):
+    def __init__(self, settings: Settings, name: str) -> None:
+        super().__init__(name=name, daemon=True)
+        self.error: Exception | None = None
+        self.serving = False
+        """Whether it has been let into the group."""
+        self._topics = Topics(settings, name)
+        task = settings.tasks[name]
+        self._task = task.model_copy(
+            update={"windows": tuple(n for n in task.window_names if not pairs_of(n))}
+        )
+        self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": name})
+        self._stopping = threading.Event()
+        self._shards: dict[int, Shard] = {}
+        self._leader: Leader | None = None
+
+    @property
+    def snapshot(self) -> TaskSnapshot | None:
+        return leader.snapshot if (leader := self._leader) else None
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set() and not self.error:
+            try:
+                self._await_kafka()
+                self._take_part()
+            except errors.InconsistentGroupProtocolError:
+                self.error = BadInput(
+                    f"tasks.{self.name}: the cluster's members run with other settings, or another state format. "
+                    "Give this one the same, or stop them all and start them with the new ones."
+                )
+            except (errors.KafkaError, Unavailable) as error:
+                self.error = refusal(self._topics, error)
+                if not self.error and not self._stopping.wait(_RETRY_SECONDS):
+                    self._log.warning("Joining the cluster again, after %s.", type(error).__name__)
+            except Exception as error:
+                self.error = error
+
+    def _await_kafka(self) -> None:
+        """mccmon's own reader says why a broker cannot be reached; kafka-python's clients only time out."""
+        said = None
+        with closing(Inbox(self._topics, self._topics.cells, -1, {})) as inbox:
+            while not inbox.connected:
+                if self._stopping.is_set():
+                    raise errors.Cancelled
+                inbox.poll(_POLL_SECONDS)
+                if inbox.problem != said and not inbox.connected:
+                    self._log.error("%s", said := inbox.problem)
+
+    def _take_part(self) -> None:
+        self._topics.prepare()
+        with closing(self._consumer()) as consumer:
+            consumer.subscribe([self._topics.events], listener=_Dealer(consumer, self._hold))
+            try:
+                while not self._stopping.is_set():
+                    consumer.poll(timeout_ms=_POLL_SECONDS * 1000)
+                    if failed := next((role.error for role in self._roles if role.error), None):
+                        raise failed
+            finally:
+                roles = self._roles
+                self._hold(())
+                deadline = time.monotonic() + _HANDOVER_SECONDS
+                for role in roles:
+                    role.join(max(deadline - time.monotonic(), 0))
+
+    def _consumer(self) -> KafkaConsumer:
+        """It reads nothing: it is there for the group, which deals out the shards."""
+        settings = self._topics.settings
+        agreed = f"{FORMAT} {self._topics.shards} {self._task.model_dump_json(exclude_defaults=True)}"
+
+        class Assignor(StickyPartitionAssignor):  # type: ignore[misc]
+            # Kafka turns away a member that shares no protocol with the others.
+            name = f"mccmon-{hashlib.sha256(agreed.encode()).hexdigest()[:32]}"
+
+        session = settings.cluster.session_timeout // MILLISECOND
+        return KafkaConsumer(
+            **client_options(settings.kafka),
+            group_id=self._topics.group,
+            partition_assignment_strategy=[Assignor],
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(session // 4, 1_000),
+            max_poll_interval_ms=max(session, 30_000),
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            retry_backoff_ms=_POLL_SECONDS * 1000,
+            reconnect_backoff_max_ms=1_000,
+        )
+
+    @property
+    def _roles(self) -> list[Role]:
+        return [*self._shards.values(), *([self._leader] if self._leader else [])]
+
+    def _hold(self, numbers: Iterable[int]) -> None:
+        """A role that is taken away need not be waited for: whoever takes it over fences it."""
+        numbers, before = sorted(numbers), self._roles
+        self._shards = {n: self._shards.get(n) or Shard(self._topics, self._task, n) for n in numbers}
+        self._leader = (self._leader or Leader(self._topics, self._task)) if 0 in numbers else None
+        for role in {*before} - {*self._roles}:
+            role.stopping.set()
+        for role in {*self._roles} - {*before}:
+            role.start()
+        if not self._stopping.is_set() and (before != self._roles or not self.serving):
+            self._log.info("This member runs %s.", ", ".join(role.name for role in self._roles) or "no shard")
+        self.serving = True
+
+
+class _Dealer(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Roles go on through a rebalance, and only those that it moves are stopped."""
+
+    def __init__(self, consumer: KafkaConsumer, hold: Callable[[Iterable[int]], None]) -> None:
+        self._consumer = consumer
+        self._hold = hold
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        pass
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._consumer.pause(*assigned)
+        self._hold(each.partition for each in assigned)
+
+    def on_partitions_lost(self, lost: Iterable[TopicPartition]) -> None:
+        self._hold(())

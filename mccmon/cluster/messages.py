@@ -1,0 +1,128 @@
+"""What shards tell each other and the leader. They wait in Kafka, so a change needs a new format version."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mccmon.decode.events import Coded, Events
+from mccmon.intake import LatestRejection, SourceTotals
+from mccmon.join.join import JoinStatus
+from mccmon.join.names import Names
+from mccmon.snapshot import SourceState
+from mccmon.sources.batch import Gap, Progress
+from mccmon.windows.delays import Delays
+
+
+class _Message(msgspec.Struct, frozen=True, array_like=True, tag=True):
+    pass
+
+
+class Forwarded(_Message, frozen=True):
+    """Events, to the shard that their ids belong to."""
+
+    source: str
+    ids: memoryview
+    time: memoryview
+    label_time: memoryview
+    score: memoryview
+    weight: memoryview
+    coded: list[tuple[list[str], memoryview]]
+    """The model, the predicted and the actual class, then each slice."""
+
+    @classmethod
+    def of(cls, source: str, events: Events) -> "Forwarded":
+        """Most topics hold one kind of event, so columns that say nothing are left empty."""
+        coded = (events.model, events.predicted, events.actual, *events.slices)
+        return cls(
+            source,
+            _packed(events.id, "<u8"),
+            _packed(events.time, "<i8"),
+            _packed(events.label_time, "<i8", needed=(events.label_time != events.time).any()),
+            _packed(events.score, "<f4", needed=not np.isnan(events.score).all()),
+            _packed(events.weight, "<f4", needed=not np.isnan(events.weight).all()),
+            [([*column.names], _packed(column.codes, _code_type(column.names))) for column in coded],
+        )
+
+    def events(self, arrival: int) -> Events:
+        time = np.frombuffer(self.time, "<i8")
+        model, predicted, actual, *slices = (
+            Coded(np.frombuffer(codes, _code_type(names)).astype(np.int32), names)
+            for names, codes in self.coded
+        )
+        score, weight = (
+            np.frombuffer(column, "<f4") if len(column) else np.full(len(time), np.nan, np.float32)
+            for column in (self.score, self.weight)
+        )
+        return Events(
+            id=np.frombuffer(self.ids, "<u8"),
+            model=model,
+            predicted=predicted,
+            actual=actual,
+            time=time,
+            label_time=np.frombuffer(self.label_time, "<i8") if len(self.label_time) else time,
+            arrival=np.full(len(time), arrival),
+            score=score,
+            weight=weight,
+            slices=tuple(slices),
+        )
+
+
+class Mark(_Message, frozen=True):
+    """From shard to shard, after the events of a round."""
+
+    sender: int
+    sent: int
+    """The rounds with events that the sender has completed."""
+    received: int
+    """Those of the addressee that the sender has counted."""
+    holds_at: int
+    """The time up to which the sender has read, or NEVER once it has caught up."""
+
+
+class Counted(_Message, frozen=True):
+    """To the leader: CELL rows in the shard's own codes, each with a time for its bucket."""
+
+    names: Names
+    rows: memoryview
+
+
+class Reading(msgspec.Struct, frozen=True):
+    """How far a shard had read its share of the input, once it had completed `sent` rounds."""
+
+    sent: int
+    progress: Progress
+    clock: int
+    totals: dict[str, SourceTotals]
+    sources: dict[str, SourceState]
+    rejections: tuple[LatestRejection, ...]
+
+
+class Standing(_Message, frozen=True):
+    """To the leader, at the end of each of a shard's transactions."""
+
+    shard: int
+    reading: Reading
+    received: list[int]
+    """For each shard, how many of its rounds this one has counted."""
+    join: JoinStatus
+    delays: Delays
+    gaps: list[Gap]
+
+
+ToShard: TypeAlias = Forwarded | Mark
+ToLeader: TypeAlias = Counted | Standing
+
+encode = msgspec.msgpack.encode
+decode_for_shard = msgspec.msgpack.Decoder(ToShard).decode
+decode_for_leader = msgspec.msgpack.Decoder(ToLeader).decode
+
+
+def _code_type(names: Sequence[str]) -> str:
+    return "i1" if len(names) <= 127 else "<i4"
+
+
+def _packed(column: NDArray[Any], dtype: str, needed: Any = True) -> memoryview:
+    return np.ascontiguousarray(column if needed else (), dtype).data

@@ -1,0 +1,180 @@
+"""One shard: it forwards its share of the input, and joins the events of its share of the ids."""
+
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+
+import numpy as np
+from pydantic import ByteSize
+
+from mccmon.base.durable import Composite, Document, Durable
+from mccmon.base.time import NEVER, NO_TIME, wall_clock
+from mccmon.cluster import messages
+from mccmon.cluster.inbox import Inbox, lost
+from mccmon.cluster.messages import Counted, Forwarded, Mark, Reading, Standing
+from mccmon.cluster.role import ROUND_SECONDS, Role
+from mccmon.cluster.rounds import Rounds
+from mccmon.cluster.rows import add_rows
+from mccmon.cluster.store import KafkaStore
+from mccmon.cluster.topics import Topics
+from mccmon.daemon.feed import Delivery, Feed
+from mccmon.decode.events import NO_ID, Events
+from mccmon.settings.drift import DriftSettings, ShiftSettings
+from mccmon.settings.root import Settings
+from mccmon.settings.task import OutcomeSettings, StalledSettings, TaskSettings
+from mccmon.sources.batch import Gap, Positions, Progress, Reader, Stream
+from mccmon.sources.kafka.reader import KafkaReader
+from mccmon.state.checkpoint import Checkpoint
+from mccmon.task import Task
+from mccmon.windows.tally import Tally
+
+_ROUND_BYTES = 8 * 2**20
+_ROWS_PER_RECORD = 50_000
+_WORTHWHILE = 5_000
+_PAUSE_SECONDS = 0.25
+
+
+def _counting_only(settings: TaskSettings, shards: int) -> TaskSettings:
+    """Alerts and silence are for the leader, who alone sees the whole."""
+    join = settings.join.model_copy(
+        update={"max_memory": ByteSize(max(settings.join.max_memory // shards, 2**16))}
+    )
+    changes = {
+        "join": join,
+        "outcomes": OutcomeSettings.model_construct(settle_after=settings.outcomes.settle_after),
+        "alerts": (),
+        "drift": DriftSettings(enabled=False),
+        "prediction_shift": ShiftSettings(enabled=False),
+        "stalled": StalledSettings(enabled=False),
+    }
+    return settings.model_copy(update=changes)
+
+
+class _State(Composite):
+    """All that a shard checkpoints, and what it has counted since."""
+
+    def __init__(self, topics: Topics, settings: TaskSettings) -> None:
+        self.name, self.settings = topics.task, settings
+        self.counted = Tally()
+        tap = partial(add_rows, self.counted, settling=settings.outcomes.settle_after is not None)
+        self.task = Task(topics.task, _counting_only(settings, topics.shards), tap)
+        self.rounds = Document("cluster/rounds", Rounds, Rounds.start(topics.shards))
+        self.read_until = Document("cluster/read_until", int, NO_TIME)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.task.classes
+
+    def parts(self) -> Iterable[Durable]:
+        return [self.task, self.rounds, self.read_until]
+
+
+class Shard(Role):
+    def __init__(self, topics: Topics, settings: TaskSettings, number: int) -> None:
+        super().__init__(topics, f"shard {number}", number)
+        self._settings = settings
+        self._number = number
+
+    def work(self, store: KafkaStore, stack: ExitStack) -> None:
+        topics, state = self.topics, _State(self.topics, self._settings)
+        checkpoint = Checkpoint(store, state)
+        positions = checkpoint.resume()
+        feed = stack.enter_context(closing(Feed(topics.settings, topics.task, positions, self._open_readers)))
+        inbox = stack.enter_context(
+            closing(Inbox(topics, topics.events, self._number, positions.get("inbox", {})))
+        )
+        progress = Progress.BACKLOG
+        while not self.stopping.is_set():
+            ends, read = time.monotonic() + ROUND_SECONDS, 0
+            gaps: list[Gap] = []
+            while time.monotonic() < ends and store.outbox_bytes < _ROUND_BYTES:
+                handled = self._receive(inbox, state, store)
+                if not state.rounds.value.must_wait:
+                    delivery = feed.poll(
+                        0 if progress is Progress.LIVE and not feed.lagging else _PAUSE_SECONDS / 5
+                    )
+                    progress, gaps = delivery.progress, gaps + delivery.gaps
+                    read += (count := self._forward(delivery, state, store))
+                    handled += count if progress is Progress.LIVE and not feed.lagging else _WORTHWHILE
+                if handled < _WORTHWHILE:
+                    self.stopping.wait(_PAUSE_SECONDS)
+            self._report(state, store, feed, progress, read > 0, gaps)
+            checkpoint.write(feed.positions | {"inbox": inbox.positions})
+            feed.checkpointed()
+            self.trim(inbox)
+
+    def _open_readers(self, settings: Settings, task: str, positions: Positions) -> dict[str, Reader]:
+        def is_mine(stream: Stream) -> bool:
+            return (
+                zlib.crc32(stream.name.encode()) + (stream.partition or 0)
+            ) % self.topics.shards == self._number
+
+        sources = dict(enumerate(self._settings.sources))
+        return {"kafka": KafkaReader(settings.kafka, task, sources, positions.get("kafka", {}), only=is_mine)}
+
+    def _forward(self, delivery: Delivery, state: _State, store: KafkaStore) -> int:
+        """Returns the number of messages read."""
+        state.read_until.value = max(state.read_until.value, delivery.clock or NO_TIME)
+        for source, decoded in delivery.decoded:
+            state.task.intake.book(source, decoded, state.read_until.value)
+            for shard, events in self._by_shard(decoded.events):
+                for start in range(0, len(events), _ROWS_PER_RECORD):
+                    message = Forwarded.of(source, events[start : start + _ROWS_PER_RECORD])
+                    store.send(self.topics.events, shard, messages.encode(message))
+        return sum(decoded.messages for _, decoded in delivery.decoded)
+
+    def _by_shard(self, events: Events) -> Iterable[tuple[int, Events]]:
+        if not len(events):
+            return
+        shards = np.uint64(self.topics.shards)
+        owner = (events.id - events.id // shards * shards).astype(np.uint8)
+        owner[events.id == NO_ID] = self._number
+        # By arrival within each shard, since of two outcomes with one time the one read later counts.
+        by_arrival = events.arrival.argsort(kind="stable")
+        events = events[by_arrival[owner[by_arrival].argsort(kind="stable")]]
+        ends = np.bincount(owner).cumsum().tolist()
+        for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+            yield shard, events[start:end]
+
+    def _receive(self, inbox: Inbox, state: _State, store: KafkaStore) -> int:
+        """Returns the number of events counted."""
+        rounds, forwarded = state.rounds.value, []
+        for record in inbox.poll(0):
+            message = messages.decode_for_shard(record.value or b"")
+            if not isinstance(message, Mark):
+                forwarded.append(message)
+            elif not rounds.hear(message):
+                raise lost(
+                    self.topics, f"Shards {message.sender} and {self._number} disagree on what was sent."
+                )
+        if not forwarded:
+            return 0
+        # Ids age by the slowest reader's clock, so that none is forgotten before its partner is read.
+        now = max(state.task.clock, min(wall_clock(), *rounds.holds_at))
+        parts = [
+            (source, Events.concat([each.events(now) for each in forwarded if each.source == source]))
+            for source in dict.fromkeys(each.source for each in forwarded)
+        ]
+        state.task.load(parts, now)
+        names, rows = state.task.counts.vocabularies.freeze(), state.counted.rows
+        for start in range(0, len(rows), _ROWS_PER_RECORD):
+            part = rows[start : start + _ROWS_PER_RECORD].view(np.uint8).data
+            store.send(self.topics.cells, 0, messages.encode(Counted(names, part)))
+        state.counted.clear()
+        return sum(len(events) for _, events in parts)
+
+    def _report(
+        self, state: _State, store: KafkaStore, feed: Feed, progress: Progress, read: bool, gaps: list[Gap]
+    ) -> None:
+        task, rounds, clock = state.task, state.rounds.value, state.read_until.value
+        for shard, mark in rounds.complete(self._number, read, NEVER if progress is Progress.LIVE else clock):
+            store.send(self.topics.events, shard, messages.encode(mark))
+        if task.counts.settling.after:
+            task.look()  # Lets `all` fold what has settled.
+        reading = Reading(rounds.sent, progress, clock, task.intake.totals, feed.states(), task.intake.latest)
+        standing = Standing(
+            self._number, reading, rounds.received, task.counts.join.status(), task.counts.delays, gaps
+        )
+        store.send(self.topics.cells, 0, messages.encode(standing))

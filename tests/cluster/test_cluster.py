@@ -1,0 +1,171 @@
+"""Members on a real broker, coming and going."""
+
+import signal
+import time
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from tests import flights
+from tests.parts.daemon import PATIENCE, Daemon
+
+HOUR_MS = 3_600_000
+FLIGHTS = "flights_delay.csv.gz"
+
+
+class Cluster(ExitStack):
+    def __init__(self, broker, folder, task, shards=4):
+        super().__init__()
+        self.name, self.folder, self.members = uuid.uuid4().hex[:8], folder, []
+        cluster = {"shards": shards, "session_timeout": "4s"}
+        self.settings = {
+            "kafka": {"bootstrap_servers": broker.address},
+            "cluster": cluster,
+            "tasks": {"t": task},
+        }
+
+    def daemon(self, *flags):
+        folder = self.folder / uuid.uuid4().hex[:8]
+        return self.enter_context(Daemon(folder, "--cluster", self.name, *flags, settings=self.settings))
+
+    def add(self):
+        self.members.append(member := self.daemon())
+        member.until(lambda _: True)
+        return member
+
+    def until(self, holds):
+        """The one exporting member and its scrape, once `holds` is true of that."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            scrapes = [(member, member.metrics()) for member in self.members]
+            exporting = [(member, metrics) for member, metrics in scrapes if metrics.all("mccmon_ready")]
+            if len(exporting) == 1 and holds(exporting[0][1]):
+                return exporting[0]
+            logs = "\n".join(member.log for member in self.members)
+            assert all(member.process.poll() is None for member in self.members), logs
+            assert time.monotonic() < deadline, logs
+            time.sleep(0.1)
+
+    def caught_up(self, messages):
+        return self.until(
+            lambda m: m.total("mccmon_messages_total") >= messages and m.value("mccmon_caught_up")
+        )
+
+
+def test_the_flights_give_the_expected_matrices_while_members_are_added_killed_and_frozen(
+    broker, shared_data, tmp_path
+):
+    topics = broker.create_topic(partitions=3), broker.create_topic(partitions=5)
+    predictions, outcomes = flights.split(shared_data, FLIGHTS)
+    without_ids = [{"model": "guess", "prediction": n % 2, "label": n // 2 % 2} for n in range(2_000)]
+    rule = {"name": "low", "below": 0.2, "window": "all", "models": ["guess"]}
+    task = {"sources": [{"topic": topic} for topic in topics], "slices": ["origin"], "alerts": [rule]}
+    sent, firing_since = [], set()
+
+    def send_a_fifth():
+        fifth = len(sent)
+        parts = predictions[fifth::5], [*outcomes[fifth::5], *without_ids, b"{"]
+        for topic, values in zip(topics, parts, strict=True):
+            broker.produce(topic, values)
+        sent.append(sum(map(len, parts)))
+
+    def still_firing(metrics):
+        assert metrics.value("mccmon_alert_firing", alert="low") == 1
+        firing_since.add(metrics.value("mccmon_alert_since_timestamp_seconds", alert="low"))
+        return True
+
+    with Cluster(broker, tmp_path, task) as cluster:
+        send_a_fifth()
+        cluster.add()
+        still_firing(cluster.caught_up(sum(sent))[1])
+
+        cluster.add()
+        send_a_fifth()
+        cluster.add()
+        leader, _ = cluster.until(still_firing)
+
+        send_a_fifth()
+        leader.kill()
+        cluster.members.remove(leader)
+        sleeper, _ = cluster.until(still_firing)
+
+        send_a_fifth()
+        sleeper.process.send_signal(signal.SIGSTOP)
+        cluster.members.remove(sleeper)
+        cluster.until(lambda m: still_firing(m) and m.total("mccmon_messages_total") == sum(sent))
+
+        send_a_fifth()
+        sleeper.process.send_signal(signal.SIGCONT)
+        assert not sleeper.until(lambda _: True).all("mccmon_mcc")
+        cluster.members.append(sleeper)
+        cluster.caught_up(sum(sent))
+        assert cluster.members.pop(0).stop() == 0
+        leader, metrics = cluster.until(lambda m: still_firing(m) and m.value("mccmon_caught_up"))
+        history = [change["state"] for change in leader.status()["alert_history"] if change["alert"] == "low"]
+
+    flights.assert_expected(metrics, shared_data, FLIGHTS)
+    assert metrics.cells(model="guess") == {(a, p): 2_500 for a in "01" for p in "01"}
+    assert metrics.total("mccmon_messages_total") == sum(sent)
+    assert metrics.total("mccmon_messages_rejected_total") == 5
+    assert (history, len(firing_since)) == (["firing"], 1)
+
+
+def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(broker, tmp_path):
+    predictions, outcomes = broker.create_topic(partitions=3), broker.create_topic(partitions=2)
+    start, size = time.time() * 1000 - 50 * HOUR_MS, 24_000
+    times = [start + n * 44 * HOUR_MS / size for n in range(size)]
+    for model, errs_every in (("a", 10), ("b", 7)):
+        said = [(n % 2) ^ (n % errs_every == 0 or (10_000 < n < 14_000 and n % 4 < 2)) for n in range(size)]
+        values = [
+            {"id": n, "model": model, "prediction": p, "score": 0.2 + p / 2, "city": n % 3}
+            for n, p in enumerate(said)
+        ]
+        broker.produce(predictions, values, times=times, partition="ab".index(model))
+    broker.produce(
+        outcomes, [{"id": n, "label": 1} for n in range(1, size, 2)], times=[t + 60_000 for t in times[1::2]]
+    )
+    task = {
+        "sources": [{"topic": predictions}, {"topic": outcomes}],
+        "windows": ["1h", "7d"],
+        "slices": ["city"],
+        "compare": ["a", "b"],
+        "outcomes": {"settle_after": "30m", "default": "0"},
+        "alerts": [{"name": "low", "below": 0.4, "window": "1h"}],
+    }
+    compared = (
+        "mccmon_mcc",
+        "mccmon_confusion",
+        "mccmon_slice",
+        "mccmon_label_cov",
+        "mccmon_join_wait",
+        "mccmon_compared",
+    )
+
+    def shown(daemon, metrics):
+        figures = {
+            (s.name, *sorted(s.labels.items())): s.value
+            for s in metrics.samples
+            if s.name.startswith(compared)
+        }
+        return figures, sorted(
+            (c["model"], c["state"]) for c in daemon.status()["alert_history"] if c["alert"] == "low"
+        )
+
+    with Cluster(broker, tmp_path, task, shards=3) as cluster:
+        with Daemon(tmp_path / "single", settings=cluster.settings) as single:
+            figures, history = shown(single, single.caught_up(60_000))
+        member = cluster.add()
+        assert shown(*cluster.caught_up(60_000)) == (pytest.approx(figures), history)
+        assert len(history) == 4
+
+        other = cluster.daemon("--alert-below", "0.9")
+        assert other.process.wait(PATIENCE) == 2
+        assert "members run with other settings" in other.log
+
+        assert member.stop() == 0
+        cluster.members = [cluster.daemon("--slice", "country", "--reset", "t")]
+        assert (
+            cluster.caught_up(60_000)[1].total("mccmon_slice_pairs", window="all", slice="country")
+            == 2 * size
+        )
