@@ -75,9 +75,10 @@ def _drift_alert(view: View, model: int, found: DriftFinding, was_firing: bool) 
         message = _drift_message(found, details, adjusted=model in view.coverage.scales)
         if not was_firing and model in view.dormant(view.covering(DAY)):
             state = State.UNSURE
+    progress = found.progress if state is State.LEARNING else None
     return Alert(
         "drift", name, view.settings.drift.severity, state, message, found.changed,
-        value=found.current_mcc, progress=found.progress if state is State.LEARNING else None, details=details,
+        value=found.current_mcc, progress=progress, details=details,
     )  # fmt: skip
 
 
@@ -88,7 +89,7 @@ def _drift_message(found: DriftFinding, details: dict[str, Any], adjusted: bool)
     if "reference_of" in details:
         fall += f" (the normal of {details['reference_of']})"
     if found.current_mcc is not None:
-        fall += f" to {found.current_mcc:.2f}"
+        fall += f" to {found.current_mcc:.2f} (over {found.pairs:,} pairs)"
     sentences = [f"{fall} since {details['since']}."]
     if details["error_rates"]:
         sentences.append(f"The error rate moved: {_say(details['error_rates'])}.")

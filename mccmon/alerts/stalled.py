@@ -116,7 +116,7 @@ class Flow(Composite):
             record.gaps.append(span)
 
     def doubts(self, now: int) -> tuple[int, list[tuple[int, int]]]:
-        """The time up to which outcomes are known to have flowed, and the spans in which they may not have."""
+        """The time up to which outcomes are known to have flowed, and the spans in doubt."""
         record = self._stored.value
         outages = [*record.gaps, *((start, end) for start, end, _ in record.stalls)]
         if not self._silence_is_a_label or self._patience(record.outcomes) == NEVER:
@@ -138,7 +138,8 @@ class Flow(Composite):
         record, severity = self._stored.value, self._settings.severity
         pulses = {"predictions": record.predictions, "outcomes": record.outcomes}
         stopped = [
-            f"No {kind} since {iso(pulse.last)}; a stall is {spell_duration(self._patience(pulse))} of silence."
+            f"No {kind} since {iso(pulse.last)}; "
+            f"a stall is {spell_duration(self._patience(pulse))} of silence."
             for kind, pulse in pulses.items()
             if now - pulse.last >= self._patience(pulse) < NEVER
         ]

@@ -154,7 +154,8 @@ class Threshold:
         else:
             details["tests"] = [self._facts(reading, view) for reading in readings[:20]]
             name = "Adjusted MCC" if model in view.coverage.scales else "MCC"
-            message = f"{name} should be at least {rule.below:g}: {listing([self._say(r, view) for r in readings])}."
+            found = listing([self._say(reading, view) for reading in readings])
+            message = f"{name} should be at least {rule.below:g}: {found}."
         value = None if math.isnan(worst.mcc) else worst.mcc
         return Alert(
             rule.name, view.names.models[model], rule.severity, state, message,

@@ -58,8 +58,8 @@ class Member(threading.Thread):
                 self._take_part()
             except errors.InconsistentGroupProtocolError:
                 self.error = BadInput(
-                    f"tasks.{self.name}: the cluster's members run with other settings, or another state format. "
-                    "Give this one the same, or stop them all and start them with the new ones."
+                    f"tasks.{self.name}: the cluster's members run with other settings, or another state "
+                    "format. Give this one the same, or stop them all and start them with the new ones."
                 )
             except (errors.KafkaError, Unavailable) as error:
                 self.error = refusal(self._topics, error)

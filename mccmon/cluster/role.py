@@ -24,6 +24,8 @@ def refusal(topics: Topics, error: Exception) -> Failure | None:
     """The error as a `Failure`, if waiting cannot cure it."""
     if isinstance(error, errors.AuthorizationError):
         return Failure(f"Kafka refuses mccmon ({type(error).__name__}). {topics.permissions}")
+    if isinstance(error, errors.KafkaConfigurationError):
+        return Failure(f"kafka: these settings do not suit a cluster ({error}).")
     if isinstance(error, errors.MessageSizeTooLargeError):
         return Failure(
             f'A record is too large for the topics "{topics.prefix}*". Raise their max.message.bytes.'

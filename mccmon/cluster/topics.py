@@ -63,8 +63,8 @@ class Topics:
     @property
     def permissions(self) -> str:
         return (
-            f'Grant its user, on the prefix "{self.prefix}": Read, Write, Delete and DescribeConfigs on topics '
-            "(and Create, if mccmon is to make them), Read on groups, and Write on transactional ids."
+            f'Grant its user, on the prefix "{self.prefix}": Read, Write, Delete and DescribeConfigs on '
+            "topics (and Create, if mccmon is to make them), Read on groups, and Write on transactional ids."
         )
 
     def prepare(self) -> None:
@@ -124,8 +124,8 @@ class Topics:
     def _command(self, name: str, copies: int) -> str:
         partitions, configs = self._plan[name]
         return (
-            f"kafka-topics.sh --bootstrap-server {self.settings.kafka.bootstrap_servers} --create --topic {name} "
-            f"--partitions {partitions} --replication-factor {copies} "
+            f"kafka-topics.sh --bootstrap-server {self.settings.kafka.bootstrap_servers} --create "
+            f"--topic {name} --partitions {partitions} --replication-factor {copies} "
             + " ".join(f"--config {key}={value}" for key, value in (_COMMON | configs).items())
         )
 
@@ -133,8 +133,8 @@ class Topics:
         wanted, configs = self._plan[name]
         if partitions != wanted:
             raise BadInput(
-                f'cluster.shards: "{name}" has {partitions} partitions, and {self.shards} shards need {wanted}. '
-                f"Change it back, or stop all members and run one with `--reset {self.task}`."
+                f'cluster.shards: "{name}" has {partitions} partitions, and {self.shards} shards need '
+                f"{wanted}. Change it back, or stop all members and run one with `--reset {self.task}`."
             )
         described = admin.describe_configs(
             [ConfigResource(ConfigResourceType.TOPIC, name)], config_filter="all"

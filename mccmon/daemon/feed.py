@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,10 +11,14 @@ from mccmon.base.errors import BadInput, Unavailable
 from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.events import Decoded, Events, Rejection
+from mccmon.decode.timing import AmbiguousDates
 from mccmon.settings.root import Settings
 from mccmon.snapshot import SourceState
 from mccmon.sources.batch import Batch, Gap, Health, Messages, Positions, Progress, Reader, Rows
+from mccmon.sources.files.cursor import read_file
 from mccmon.sources.files.reader import FileReader
+from mccmon.sources.files.reading import Reading
+from mccmon.sources.files.watch import Stamp, stamps
 from mccmon.sources.kafka.reader import KafkaReader
 
 OpenReaders: TypeAlias = Callable[[Settings, str, Positions], Mapping[str, Reader]]
@@ -54,6 +59,8 @@ class Feed:
         ]
         self._readers = readers(settings, task, positions)
         self._silence_is_a_label = settings.tasks[task].outcomes.default is not None
+        self._longest = settings.tasks[task].limits.message_size
+        self._studied: dict[str, Stamp] = {}
         self._held: dict[str, Batch] = {}
         self._health: dict[int, Health] = {}
         self._incidents: Counter[tuple[int, str]] = Counter()
@@ -116,8 +123,22 @@ class Feed:
         return batches
 
     def _decode(self, source: int, part: Messages | Rows) -> Decoded:
+        decoder = self._decoders[source]
         try:
-            return self._decoders[source].decode(part, wall_clock())
+            try:
+                return decoder.decode(part, wall_clock())
+            except AmbiguousDates as doubt:
+                self._study_dates(doubt.file, decoder)
+                return decoder.decode(part, wall_clock())
         except BadInput as error:  # One unusable file must not stop the rest.
             rejection = Rejection("unusable_file", len(part), part.place(0), str(error))
             return Decoded(Events.none(), len(part), 0, (rejection,), {})
+
+    def _study_dates(self, file: str, decoder: Decoder) -> None:
+        """Show the decoder the whole file, since a later row may tell whether the day comes first."""
+        if self._studied == (stamp := stamps([file])):
+            return
+        self._studied = stamp
+        for part in read_file(file, Reading(self._longest)):
+            with suppress(AmbiguousDates):
+                decoder.decode(part, wall_clock())

@@ -26,12 +26,13 @@ from mccmon.decode.values import (
     read_only,
 )
 from mccmon.settings.paths import Step
+from mccmon.sources.files.reading import letters
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 
 
 class Columns:
-    """A table, or a column of structs. Names match whatever their letter case and surrounding spaces."""
+    """A table, or a column of structs. Names match whatever their letter case and punctuation."""
 
     def __init__(self, structs: pa.StructArray, shape: Shape, open_text: OpenText, file: str) -> None:
         self._structs = structs
@@ -65,9 +66,9 @@ class Columns:
 
 
 def find_column(names: Sequence[str], wanted: str, file: str) -> int | None:
-    folded = wanted.strip().casefold()
+    folded = letters(wanted)
     found = [index for index, name in enumerate(names) if name == wanted] or [
-        index for index, name in enumerate(names) if name.strip().casefold() == folded
+        index for index, name in enumerate(names) if folded and letters(name) == folded
     ]
     if len(found) > 1:
         raise BadInput(f'{file}: {len(found)} columns are named "{wanted}". Rename all but one')

@@ -19,6 +19,13 @@ _CLOCK_TOLERANCE = 5 * MINUTE
 class AmbiguousDates(BadInput):
     """No row so far shows whether the day or the month comes first. A later part of the file still may."""
 
+    def __init__(self, file: str, column: str) -> None:
+        super().__init__(
+            f"{file}: the dates in `{column}` do not settle whether the day or the month comes first. "
+            "Set `time_format`, such as %d/%m/%Y %H:%M or %m/%d/%Y %H:%M"
+        )
+        self.file = file
+
 
 @dataclass(frozen=True, slots=True)
 class Moments:
@@ -62,10 +69,7 @@ class Timing:
             columns, self._times.read(list(columns.values()), table), strict=True
         ):
             if table and Flaw.AMBIGUOUS_DATE in flaws.tobytes():
-                raise AmbiguousDates(
-                    f"{table}: the dates in `{name}` do not settle whether the day or the month comes first. "
-                    "Set `time_format`, such as %d/%m/%Y %H:%M or %m/%d/%Y %H:%M"
-                )
+                raise AmbiguousDates(table, name)
             verdicts.reject_flawed(flaws, f"`{name}`")
             if np.count_nonzero(ahead := times > now + _CLOCK_TOLERANCE):
                 verdicts.fault(ahead, "future_time")

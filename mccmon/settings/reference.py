@@ -44,8 +44,8 @@ def _tables(path: str, section: type[BaseModel], seen: set[type[BaseModel]]) -> 
     for key, field in fields.items():
         if (inner := section_in(field.annotation)) and inner not in seen:
             seen.add(inner)
-            part = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation), "")
-            yield from _tables(f"{path}{key}{part}.", inner, seen)
+            parts: dict[object, str] = {dict: ".NAME", tuple: "[]"}
+            yield from _tables(f"{path}{key}{parts.get(get_origin(field.annotation), '')}.", inner, seen)
 
 
 def _default(field: FieldInfo) -> str:

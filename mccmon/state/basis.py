@@ -25,6 +25,7 @@ class Basis(msgspec.Struct, frozen=True):
             "compare": list(settings.compare or ()),
             "outcomes.settle_after": settings.outcomes.settle_after,
             "fields.weight": settings.weighted,
+            "fields.row": any(source.fields.row for source in settings.sources),
         }
         spellings = {
             each: name for name, aliases in (settings.classes or {}).items() for each in (name, *aliases)
@@ -38,8 +39,9 @@ class Basis(msgspec.Struct, frozen=True):
     def require_kept_by(self, task: str, settings: TaskSettings, classes_in_use: Sequence[str]) -> None:
         if changed := [*self._breaking_changes(settings, classes_in_use)]:
             raise BadInput(
-                f"tasks.{task}: the stored counts cannot be kept, because of a change to {', '.join(changed)}. "
-                f"Change it back, or run once with `--reset {task}` to count afresh from what the sources still hold."
+                f"tasks.{task}: the stored counts cannot be kept, because of a change to "
+                f"{', '.join(changed)}. Change it back, or run once with `--reset {task}` to count afresh "
+                "from what the sources still hold."
             )
 
     def _breaking_changes(self, settings: TaskSettings, classes_in_use: Sequence[str]) -> Iterator[str]:

@@ -40,8 +40,9 @@ class Checkpoint(Composite):
         self._format.restore(stored)
         if self._format.value > FORMAT:
             raise Failure(
-                f"The state of task {task.name} has format {self._format.value}, from a newer mccmon; this one "
-                f"reads up to {FORMAT}. Upgrade mccmon, or run once with `--reset {task.name}` to discard it."
+                f"The state of task {task.name} has format {self._format.value}, from a newer mccmon; "
+                f"this one reads up to {FORMAT}. Upgrade mccmon, or run once with `--reset {task.name}` "
+                "to discard it."
             )
         self._basis.restore(stored)
         self._basis.value.require_kept_by(task.name, task.settings, ())

@@ -110,6 +110,6 @@ class SqliteStore(Mapping[str, bytes]):
 
     def _damaged(self, cause: str) -> Failure:
         return Failure(
-            f"{self._path} is damaged ({cause}). Put back a copy of it, or run once with `--reset {self._task}` "
-            "to count afresh from what the sources still hold."
+            f"{self._path} is damaged ({cause}). Put back a copy of it, or run once with "
+            f"`--reset {self._task}` to count afresh from what the sources still hold."
         )

@@ -154,7 +154,8 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
 
     with Cluster(broker, tmp_path, task, shards=3) as cluster:
         with Daemon(tmp_path / "single", settings=cluster.settings) as single:
-            figures, history = shown(single, single.caught_up(60_000))
+            figures, history = shown(single, metrics := single.caught_up(60_000))
+            pairs = metrics.total("mccmon_pairs", window="all")
         member = cluster.add()
         assert shown(*cluster.caught_up(60_000)) == (pytest.approx(figures), history)
         assert len(history) == 4
@@ -165,7 +166,5 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
 
         assert member.stop() == 0
         cluster.members = [cluster.daemon("--slice", "country", "--reset", "t")]
-        assert (
-            cluster.caught_up(60_000)[1].total("mccmon_slice_pairs", window="all", slice="country")
-            == 2 * size
-        )
+        by_country = cluster.caught_up(60_000)[1].total("mccmon_slice_pairs", window="all", slice="country")
+        assert by_country == pairs > size

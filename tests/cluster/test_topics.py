@@ -29,7 +29,7 @@ def test_the_number_of_shards_cannot_change(broker):
 def test_a_topic_made_by_hand_that_could_lose_counts_is_refused(broker):
     topics = topics_on(broker)
     broker.create_topic(topics.state, partitions=3)
-    with pytest.raises(Failure, match="Set its cleanup.policy to compact"):
+    with pytest.raises(Failure, match=r"Set its cleanup\.policy to compact"):
         topics.prepare()
 
 

@@ -1,4 +1,4 @@
-"""The daemon as a process: starting, refusing, reloading and logging. It follows a file, so needs no broker."""
+"""The daemon as a process: starting, refusing, reloading and logging. It needs no broker."""
 
 import json
 import resource
@@ -128,6 +128,15 @@ def test_a_disk_that_takes_no_more_shows_in_the_metrics_and_loses_nothing(tmp_pa
         daemon.start()
         assert daemon.caught_up(50_400).value("mccmon_pairs", window="all") == 50_400
     assert "The last good checkpoint stands" in daemon.log
+
+
+def test_dates_that_only_the_end_of_a_long_file_settles_are_all_counted(tmp_path):
+    rows = "1,1,04/05/2026 10:00\n" * 400_000 + "0,0,04/13/2026 10:00\n"
+    (tmp_path / "history.csv").write_text(f"prediction,label,timestamp\n{rows}")
+    (tmp_path / "unclear.csv").write_text("prediction,label,timestamp\n1,0,04/05/2026 10:00\n")
+    with Daemon(tmp_path, "--file", "*.csv") as daemon:
+        assert daemon.caught_up(400_002).cells() == {("1", "1"): 400_000, ("0", "0"): 1}
+        daemon.until(lambda _: "unclear.csv: the dates in `timestamp` do not settle" in daemon.log)
 
 
 def test_a_line_break_in_data_cannot_forge_a_log_line(tmp_path):

@@ -79,8 +79,8 @@ def test_a_file_saved_on_windows_loads(load, encoding):
     [
         (
             "tasks: {fraud: {windows: [1h, 24h], alerts: [{name: low, below: 0.5, window: 12h}]}}",
-            'mccmon.yaml: tasks.fraud.alerts[0].window: "12h" is not among this task\'s windows (1h, 24h, all). '
-            "Add it to `windows`, or name one of those.",
+            'mccmon.yaml: tasks.fraud.alerts[0].window: "12h" is not among this task\'s windows '
+            "(1h, 24h, all). Add it to `windows`, or name one of those.",
         ),
         (
             "tasks: {join: {windws: [1h]}}",

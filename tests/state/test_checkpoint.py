@@ -86,6 +86,7 @@ def test_a_newer_format_is_refused(file):
         ({"outcomes": {"settle_after": "1d"}}, "`outcomes.settle_after`"),
         ({"compare": ["a", "b"]}, "`compare`"),
         ({"classes": {"1": ["spam"], "0": ["ham"]}}, "`classes`"),
+        ({"sources": [{"topic": "t"}, {"topic": "more", "fields": {"row": "n"}}]}, "`fields.row`"),
         ({"sources": [{"topic": "t", "fields": {"label": "truth"}}]}, "the mapping of t"),
     ],
 )

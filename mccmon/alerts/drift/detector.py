@@ -28,6 +28,8 @@ class Finding:
     normal_mcc: float | None = None
     current_mcc: float | None = None
     """Since the fall began, or otherwise over the last days."""
+    pairs: int = 0
+    """While firing, how many `current_mcc` rests on. The first few are the worst, and overstate the fall."""
     classes: tuple[tuple[int, float, float], ...] = ()
     """While firing, the actual classes that got worse, clearest first: code, normal error rate, rate now."""
     dispersion: float | None = None
@@ -219,7 +221,8 @@ class Detector:
             if memory.fast and history.end - since < 7 * pace.day:
                 tally = self._episode(reference)
                 mcc = _mcc_at_normal_shares(reference, tally)
-            finding = replace(finding, state="firing", since=since, classes=_worse_classes(reference, tally))
+            pairs, classes = round(tallies.pairs(tally).sum()), _worse_classes(reference, tally)
+            finding = replace(finding, state="firing", since=since, pairs=pairs, classes=classes)
         return replace(finding, current_mcc=None if np.isnan(mcc) else mcc)
 
     def _start_of_fall(self, reference: Reference) -> int:

@@ -27,9 +27,10 @@ class Reading:
     def of_use(self, names: Sequence[str]) -> list[str]:
         if self.columns is None or len(set(names)) < len(names):
             return [*names]
-        folded = set(map(_letters, self.columns))
-        return [name for name in names if _letters(name) in folded] or [*names]
+        folded = set(map(letters, self.columns))
+        return [name for name in names if letters(name) in folded] or [*names]
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """What is left of a column's name without its letter case, spaces and punctuation."""
     return "".join(filter(str.isalnum, name.casefold()))
