@@ -23,10 +23,10 @@ _PATIENCE = 900
 
 
 @contextmanager
-def start_broker():
+def start_broker(properties=None):
     if reason := missing_part():
         sys.exit(reason)
-    with Broker(heap="1g", quick=False) as broker:
+    with Broker(properties, heap="1g", quick=False) as broker:
         try:
             yield broker
         except Exception as error:
@@ -146,16 +146,23 @@ class Metered(Daemon):
 
         Behind a shut gate it finds a broker that never answers, so it shows only what was checkpointed.
         """
-        address = self._broker.address if gate_open else self._gate.address
-        self.configure(self._settings | {"kafka": {"bootstrap_servers": address}})
         started = time.monotonic()
-        self.start()
+        self.launch(gate_open=gate_open)
         self.await_ok("/metrics", every=0.02)
         return time.monotonic() - started
+
+    def launch(self, *, gate_open):
+        address = self._broker.address if gate_open else self._gate.address
+        self.configure(self._settings | {"kafka": {"bootstrap_servers": address}})
+        self.start()
 
     def serve_before_reading(self):
         """Start, and let it reach the broker only once it serves. Returns the CPU seconds that took."""
         self.serve(gate_open=False)
+        return self.open_gate()
+
+    def open_gate(self):
+        """Returns the CPU seconds so far."""
         starting = self.cpu
         self._gate.open()
         return starting

@@ -18,6 +18,12 @@ def test_column_names_match_whatever_their_case_and_spaces():
     )
 
 
+def test_a_space_stands_for_an_underscore_but_a_databases_own_columns_match_nothing():
+    times = {"Timestamp": ["2026-03-01T10:00:00Z"], "Label Timestamp": ["2026-03-01T10:00:01Z"]}
+    events = decode(rows({"prediction": [1], "label": [1], "_id": ["x"], **times})).events
+    assert ((events.label_time - events.time).tolist(), events.id.tolist()) == ([1_000_000], [0])
+
+
 def test_two_columns_of_one_name_are_refused_unless_one_is_exact():
     assert classes(decode(rows({"id": [1], "Label": [0], "label": [1]}))) == [("1", None)]
     with pytest.raises(BadInput, match='2 columns are named "label"'):

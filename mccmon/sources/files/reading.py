@@ -32,5 +32,8 @@ class Reading:
 
 
 def letters(name: str) -> str:
-    """What is left of a column's name without its letter case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, name.casefold()))
+    """What is left of a column's name without its letter case, spaces and punctuation.
+
+    A leading underscore stays: `_id` and `_score` are a database's own.
+    """
+    return "_" * name.startswith("_") + "".join(filter(str.isalnum, name.casefold()))
