@@ -68,8 +68,10 @@ def stored_bytes(broker, ending):
     return sum(file.stat().st_size for folder in folders for file in folder.glob("*.log"))
 
 
-def cost(broker, predictions, rounds):
-    backlog = Backlog.until_now(predictions, SHAPE)
+def cost(broker, predictions, per_second, rounds):
+    """The thinner the traffic, the fewer events share a cell, and the more the shards have to report."""
+    backlog = Backlog.until_now(predictions, SHAPE, per_second=per_second, delay=18_000 / per_second)
+    before = {ending: stored_bytes(broker, ending) for ending in ("events", "state", "cells")}
     topics, laps = backlog.send(broker).topics, {count: [] for count in (0, 1, 2, 4)}
     for _ in range(rounds):
         for count, seconds in laps.items():
@@ -79,7 +81,11 @@ def cost(broker, predictions, rounds):
                 else cpu_of_one(broker, topics, backlog)
             )
             note(f"{count} members: {seconds[-1] / len(backlog) * 1e9:,.0f} ns")
-    meter.print_heading(f"{len(backlog):,} events", "CPU per event", "against one process")
+    meter.print_heading(
+        f"{len(backlog):,} events, {per_second:,} predictions a second",
+        "CPU per event",
+        "against one process",
+    )
     for count, seconds in laps.items():
         median = statistics.median(seconds)
         meter.print_row(
@@ -87,8 +93,8 @@ def cost(broker, predictions, rounds):
             f"{median / len(backlog) * 1e9:,.0f} ns",
             f"{median / statistics.median(laps[0]):.2f}",
         )
-    for ending in ("events", "state", "cells"):
-        each = stored_bytes(broker, ending) / (3 * rounds * len(backlog))
+    for ending in before:
+        each = (stored_bytes(broker, ending) - before[ending]) / (3 * rounds * len(backlog))
         print(f"\nWritten to `{ending}`: {each:.1f} bytes an event", end="")
     print()
 
@@ -135,7 +141,8 @@ def main():
     # Kafka's default, which lets members that start together be dealt their shards once.
     with meter.start_broker({"group.initial.rebalance.delay.ms": 3_000}) as broker:
         if arguments.only != "failover":
-            cost(broker, 5_000_000 // share, rounds)
+            cost(broker, 5_000_000 // share, 10_000, rounds)
+            cost(broker, 5_000_000 // share, 30, 1)
         if arguments.only != "cost":
             failover(broker, SHARDS * 1_000_000 // share)
 

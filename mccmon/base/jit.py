@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,3 +37,23 @@ def step(function: Function) -> Function:
     """What `inline` is to a kernel, for a loop."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(function, forceinline=True, **options))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for_writing, every_cache, of_data = map(cgutils.int32_t, (1, 3, 1))
+        builder.call(hint, [pointer, for_writing, every_cache, of_data])
+
+    return numba.void(numba.intp), generate
+
+
+@step
+def prefetch(array: Any, index: Any) -> None:
+    """Have the processor fetch an element ahead of its use. An index out of range does no harm."""
+    start = numba.intp(array.ctypes.data) + numba.intp(index) * array.itemsize
+    _prefetch(start)
+    _prefetch(start + array.itemsize - 1)

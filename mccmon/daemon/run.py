@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 
 from mccmon import task
 from mccmon.base.errors import BadInput
+from mccmon.base.process import starting
 from mccmon.daemon.logs import configure_logs
 from mccmon.daemon.supervisor import Supervisor
 from mccmon.daemon.worker import Worker
@@ -78,5 +79,6 @@ def supervise(
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that no event has to wait for that."""
-    for stage in (kafka_reader, decoder, task):
-        stage.warm_up()
+    with starting():
+        for stage in (kafka_reader, decoder, task):
+            stage.warm_up()

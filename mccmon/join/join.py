@@ -179,7 +179,7 @@ class Join:
         return min(now, int(self._ledger["newest"])) - self._settings.join.horizon
 
     def _collect(self) -> Changes:
-        entries, changes, touched, _ = self._cursor.item()
+        entries, changes, touched = self._cursor.item()
         self._cursor["changes"] = self._cursor["touched"] = 0
         self._table.length = entries
         self._table.touch(self._memory.touched[:touched])

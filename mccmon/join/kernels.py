@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mccmon.base.arrays import Ints, Records
-from mccmon.base.jit import loop, step
+from mccmon.base.jit import loop, prefetch, step
 from mccmon.base.time import NEVER, NO_TIME, SECOND
 from mccmon.join.records import NONE, TAKEN_BACK, Memory
 
@@ -24,7 +24,7 @@ _SPARE = 2
 _DOOMED = 4
 
 _OF_PREDICTION, _OF_OUTCOME = 0, 1
-_PREFETCH = 32
+_AHEAD = 8
 CHANGES_PER_EVENT = 8
 """At most this many, and two more for each model that the event labels."""
 ENTRIES_PER_EVENT = 2
@@ -304,13 +304,12 @@ def _apply_without_id(memory: Memory, event: Any, slices: Ints) -> None:
 
 
 @step
-def _prefetch(memory: Memory, events: Records, order: Ints) -> None:
-    """Read ahead in a loop whose loads are independent, so that their cache misses overlap."""
-    checksum = np.uint64(0)
-    for index in order:
-        entry = memory.entries[max(memory.heads[_slot(memory, events[index].id)], 0)]
-        checksum += entry.id + np.uint64(entry.flags)
-    memory.cursor[0].prefetched = checksum
+def _look_ahead(memory: Memory, events: Records, order: Ints, at: int) -> None:
+    """Fetch a coming event's slot, then its first entry, then its second, each a few events apart."""
+    prefetch(memory.heads, _slot(memory, events[order[at + 3 * _AHEAD]].id))
+    prefetch(memory.entries, memory.heads[_slot(memory, events[order[at + 2 * _AHEAD]].id)])
+    first = memory.heads[_slot(memory, events[order[at + _AHEAD]].id)]
+    prefetch(memory.entries, memory.entries[max(first, 0)].next)
 
 
 @loop
@@ -322,8 +321,8 @@ def join(
     for done in range(len(order)):
         if cursor.entries >= most_entries or max(cursor.changes, cursor.touched) >= most_changes:
             return done
-        if done % _PREFETCH == 0:
-            _prefetch(memory, events, order[done : done + _PREFETCH])
+        if done + 3 * _AHEAD < len(order):
+            _look_ahead(memory, events, order, done)
         event = events[order[done]]
         if event.id:
             _apply(memory, event, slices[order[done]])

@@ -76,7 +76,7 @@ LEDGER = np.dtype(
     ]
 )
 
-CURSOR = np.dtype([("entries", "i8"), ("changes", "i8"), ("touched", "i8"), ("prefetched", "u8")])
+CURSOR = np.dtype([("entries", "i8"), ("changes", "i8"), ("touched", "i8")])
 
 
 class Memory(NamedTuple):

@@ -23,7 +23,7 @@ _IDLE_FOR = 5 * SECOND
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    records: int = 20_000
+    records: int = 40_000
     """In one release, about. Up to twice as many where many partitions must each be cut."""
     release: int = 12 << 20
     """The bytes in one release, about."""
