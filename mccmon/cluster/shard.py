@@ -1,5 +1,6 @@
 """One shard: it forwards its share of the input, and joins the events of its share of the ids."""
 
+import threading
 import time
 import zlib
 from collections.abc import Iterable, Sequence
@@ -34,6 +35,7 @@ _ROUND_BYTES = 8 * 2**20
 _ROWS_PER_RECORD = 50_000
 _WORTHWHILE = 5_000
 _PAUSE_SECONDS = 0.25
+_PAUSE_WHILE_BEHIND = 0.05
 
 
 def _counting_only(settings: TaskSettings, shards: int) -> TaskSettings:
@@ -72,10 +74,12 @@ class _State(Composite):
 
 
 class Shard(Role):
-    def __init__(self, topics: Topics, settings: TaskSettings, number: int) -> None:
+    def __init__(self, topics: Topics, settings: TaskSettings, number: int, turn: threading.Lock) -> None:
+        """A member's shards take turns to compute: fighting for the interpreter would double the cost."""
         super().__init__(topics, f"shard {number}", number)
         self._settings = settings
         self._number = number
+        self._turn = turn
 
     def work(self, store: KafkaStore, stack: ExitStack) -> None:
         topics, state = self.topics, _State(self.topics, self._settings)
@@ -90,16 +94,16 @@ class Shard(Role):
             ends, read = time.monotonic() + ROUND_SECONDS, 0
             gaps: list[Gap] = []
             while time.monotonic() < ends and store.outbox_bytes < _ROUND_BYTES:
-                handled = self._receive(inbox, state, store)
-                if not state.rounds.value.must_wait:
-                    delivery = feed.poll(
-                        0 if progress is Progress.LIVE and not feed.lagging else _PAUSE_SECONDS / 5
-                    )
-                    progress, gaps = delivery.progress, gaps + delivery.gaps
-                    read += (count := self._forward(delivery, state, store))
-                    handled += count if progress is Progress.LIVE and not feed.lagging else _WORTHWHILE
+                with self._turn:
+                    handled = self._receive(inbox, state, store)
+                    if not state.rounds.value.must_wait:
+                        delivery = feed.poll(0)
+                        progress, gaps = delivery.progress, gaps + delivery.gaps
+                        read += (count := self._forward(delivery, state, store))
+                        handled += count
                 if handled < _WORTHWHILE:
-                    self.stopping.wait(_PAUSE_SECONDS)
+                    behind = progress is Progress.BACKLOG or feed.lagging
+                    self.stopping.wait(_PAUSE_WHILE_BEHIND if behind else _PAUSE_SECONDS)
             self._report(state, store, feed, progress, read > 0, gaps)
             checkpoint.write(feed.positions | {"inbox": inbox.positions})
             feed.checkpointed()
