@@ -43,7 +43,7 @@ class Table:
             capacity = max(rows, 2 * len(self.columns[0]))
             grown = tuple(np.zeros((capacity, *column.shape[1:]), column.dtype) for column in self.columns)
             for new, old in zip(grown, self.columns, strict=True):
-                new[: self.length] = old[: self.length]
+                _opaque(new)[: self.length] = _opaque(old)[: self.length]
             self.columns = grown
 
     def touch(self, rows: Ints) -> None:
@@ -116,7 +116,11 @@ class Table:
             self.length = start + count
         for column in self.columns:
             if width := column[:1].nbytes:
-                # As opaque bytes: numpy would copy a structured row field by field.
-                opaque = column.reshape(len(column), -1).view(f"V{width}")[:, 0]
-                opaque[rows] = np.frombuffer(segment, opaque.dtype, count, offset)
+                _opaque(column)[rows] = np.frombuffer(segment, f"V{width}", count, offset)
                 offset += count * width
+
+
+def _opaque(column: Records) -> Records:
+    """Each row as plain bytes: numpy would copy a structured one field by field."""
+    width = column[:1].nbytes
+    return column.reshape(len(column), -1).view(f"V{width}")[:, 0] if width else column

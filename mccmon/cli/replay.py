@@ -57,9 +57,12 @@ def replay(
     preset: Annotated[str | None, Option(metavar="NAME", help="A well-known producer's mapping.")] = None,
 ) -> None:
     """Show the MCC and the alerts that past predictions and outcomes would have given."""
-    from mccmon.replay import run
-    from mccmon.replay.inputs import Overrides
-    from mccmon.settings.load import Flags, load_settings
+    from mccmon.base.process import starting
+
+    with starting():
+        from mccmon.replay import run
+        from mccmon.replay.inputs import Overrides
+        from mccmon.settings.load import Flags, load_settings
 
     if report and not report.parent.is_dir():
         raise BadInput(f"--report: there is no folder {report.parent}. Create it, or choose another.")
