@@ -21,6 +21,8 @@ kills: $(VENV)/.test  ## The long form of the fault test
 
 docs: $(VENV)/.test  ## Regenerate the files that come from the code
 	$(BIN)/python -m mccmon.settings.reference
+	$(BIN)/python -m tests.export.generated
+	$(BIN)/python -m deploy.grafana.dashboard
 
 kafka: $(VENV)/.test  ## Start the tests' broker on 127.0.0.1:9092
 	$(BIN)/python -m tests.parts.kafka

@@ -16,9 +16,10 @@ from mccmon.settings.root import Settings
 from mccmon.snapshot import SourceState
 from mccmon.sources.batch import Batch, Gap, Health, Messages, Positions, Progress, Reader, Rows
 from mccmon.sources.files.cursor import read_file
+from mccmon.sources.files.ledger import Stamp
 from mccmon.sources.files.reader import FileReader
 from mccmon.sources.files.reading import Reading
-from mccmon.sources.files.watch import Stamp, stamps
+from mccmon.sources.files.watch import stamps
 from mccmon.sources.kafka.reader import KafkaReader
 
 OpenReaders: TypeAlias = Callable[[Settings, str, Positions], Mapping[str, Reader]]
