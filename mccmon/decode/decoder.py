@@ -12,7 +12,7 @@ from mccmon.decode.hashing import Hashes, combine, hash_ids
 from mccmon.decode.mapping import FieldFinder, Found
 from mccmon.decode.measures import scores, weights
 from mccmon.decode.names import class_names, plain_names
-from mccmon.decode.predictions import choose, choose_predictions
+from mccmon.decode.predictions import choose, choose_predictions, score_over_class
 from mccmon.decode.timing import Timing
 from mccmon.decode.values import INTEGER, MISSING, Values, read_only
 from mccmon.settings.classes import BLANKS
@@ -37,6 +37,9 @@ class Decoder:
         self._slices = plain_names(longest, BLANKS - {"NA"})  # Namibia, and North America.
         self._timing = Timing(source)
         self._rows_are_named = any(other.fields.row for other in (source, *task.sources))
+        # Where only `prediction` is named, a field that happens to be called `score` may mean anything.
+        named = source.fields.model_fields_set & {"prediction", "score"}
+        self._score_decides = source.score_threshold is not None and named != {"prediction"}
 
     def decode(self, part: Messages | Rows, now: int) -> Decoded:
         """Raises Unavailable while the schema registry is, and BadInput for a table that cannot be used."""
@@ -62,11 +65,14 @@ class Decoder:
     def _events(self, part: Messages | Rows, verdicts: Verdicts, now: int) -> Events:
         """One row for each verdict, kept or not."""
         found = self._finder.find(part, verdicts)
+        rescored = self._score_decides and not any(found.fields[n].absent for n in ("prediction", "score"))
         if self._source.score_threshold is not None:
             scored = found.fields["score"].only(~found.fields["probabilities"].present)
             found.fields["prediction"] = found.fields["prediction"].or_else(scored)
         found, rows = split_batches(found, verdicts)
         fields = found.fields
+        if rescored:
+            fields["prediction"] = score_over_class(fields)
         if found.withdrawn is not None:
             fields = {
                 n: v if n in _FIELDS_OF_A_DELETE else v.only(~found.withdrawn) for n, v in fields.items()

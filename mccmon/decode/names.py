@@ -10,7 +10,7 @@ from mccmon.decode.events import ABSENT, Coded
 from mccmon.decode.flaws import FIRST_FLAW, Flaw
 from mccmon.decode.hashing import distinct
 from mccmon.decode.values import LIST, Values
-from mccmon.settings.classes import BLANKS, Classes, class_namer, is_fraction
+from mccmon.settings.classes import BLANKS, Classes, class_namer, is_blank, is_fraction
 
 Meaning = str | int
 """A name, ABSENT, or a negated `Flaw`."""
@@ -71,6 +71,8 @@ def class_names(classes: Classes | None, longest: int) -> Names:
         if text in BLANKS and text not in written:
             return ABSENT
         if (name := name_of(text)) is None:
+            if is_blank(text):
+                return ABSENT
             return -(Flaw.FRACTION if is_fraction(text) else Flaw.UNKNOWN_CLASS)
         return name if len(name) <= longest else -Flaw.NAME_TOO_LONG
 

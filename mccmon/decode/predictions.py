@@ -25,6 +25,15 @@ class Chosen:
     """Of two classes the second's probability, and of more the largest. NaN where none is implied."""
 
 
+def score_over_class(fields: Mapping[str, Values]) -> Values:
+    """The predictions, with the score in place of a class that has one, for a threshold to judge."""
+    prediction, score = fields["prediction"], fields["score"]
+    number = numbers(prediction)[0]
+    is_class = (prediction.kind < LIST) & (np.isnan(number) | (number == 0) | (number == 1))
+    rows = np.flatnonzero(is_class & ~np.isnan(numbers(score)[0]) & ~fields["probabilities"].present)
+    return prediction.replaced(rows, score[rows])
+
+
 def choose_predictions(fields: Mapping[str, Values], source: SourceSettings) -> Chosen:
     classes, threshold = source.vector_classes, source.score_threshold
     chosen = choose(fields["prediction"], classes, threshold)

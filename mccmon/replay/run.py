@@ -10,6 +10,7 @@ from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.events import Decoded
 from mccmon.decode.timing import AmbiguousDates
+from mccmon.replay.doubts import doubts
 from mccmon.replay.inputs import Overrides, choose_inputs
 from mccmon.replay.order import UNTIMED, Run, Runs, stretches
 from mccmon.replay.wanted import Wanted, columns_of
@@ -60,7 +61,8 @@ def replay(
         raise BadInput(_why_nothing([file for file, _ in inputs], task))
     notes = wanted.verdict() + ([_untimed_note([*untimed])] if untimed else [])
     _count(runs, task, lambda share: progress(_READING + (1 - _READING) * share))
-    return Replay(Snapshot((task.snapshot(),)), notes)
+    snapshot = task.snapshot()
+    return Replay(Snapshot((snapshot,)), [*notes, *doubts(runs, snapshot)])
 
 
 def _open(

@@ -1,6 +1,7 @@
 """Class names, and the spellings that mean each."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
@@ -10,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 BLANKS = frozenset({"", "NaN", "nan", "NaT", "NA", "<NA>", "N/A", "#N/A", "null", "NULL", "\\N"})
 """How tools write "no value" as text. `none` is not among them, since it is a common class."""
+_FOLDED_BLANKS = {"nan", "-nan", "null", "n/a", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!"}
+"""Classes compare case-folded, so these are no class in any letter case. Nor are a spreadsheet's errors."""
 
 _TRUTH = {"true": "1", "false": "0"}
 # A leading zero or a bare exponent makes a code (`007`, `1e5`), and `1,000` may mean a thousand.
@@ -23,7 +26,7 @@ def _number(text: str) -> Decimal | None:
 
 
 def _folded(spelling: str) -> str:
-    text = spelling.strip().casefold()
+    text = unicodedata.normalize("NFC", spelling.strip().casefold())
     number = _number(text)
     return str(int(number)) if number is not None and number == int(number) else _TRUTH.get(text, text)
 
@@ -31,6 +34,10 @@ def _folded(spelling: str) -> str:
 def is_fraction(spelling: str) -> bool:
     number = _number(spelling.strip().casefold())
     return number is not None and number != int(number)
+
+
+def is_blank(spelling: str) -> bool:
+    return spelling.strip() in BLANKS or spelling.strip().casefold() in _FOLDED_BLANKS
 
 
 def _with_aliases(written: Any) -> Any:
@@ -67,7 +74,7 @@ Classes: TypeAlias = Annotated[
 
 
 def _open_class(spelling: str) -> str | None:
-    return None if spelling.strip() in BLANKS or is_fraction(spelling) else _folded(spelling)
+    return None if is_blank(spelling) or is_fraction(spelling) else _folded(spelling)
 
 
 def class_namer(classes: Classes | None) -> Callable[[str], str | None]:

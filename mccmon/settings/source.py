@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     FilePath,
     SecretStr,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -28,6 +29,11 @@ EPOCH_UNITS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns
 def _checked_path(text: str) -> str:
     parse_choice(text)
     return text
+
+
+def _paths(text: str) -> set[str]:
+    """Case-folded, as a table's columns are matched."""
+    return {repr(path).casefold() for path in parse_choice(text)}
 
 
 def _listed(value: Any) -> Any:
@@ -66,6 +72,17 @@ class Fields(Section):
     """Which row of a batch an event is about, counted from 0."""
     slices: dict[str, PathText | None] = Field(default_factory=dict)
     """Where this source has each of the task's slices. By default a slice's name is its path."""
+
+    @field_validator("label")
+    @classmethod
+    def _not_the_prediction(cls, label: str | None, info: ValidationInfo) -> str | None:
+        prediction = info.data.get("prediction")
+        if label and prediction and _paths(label) & _paths(prediction):
+            raise ValueError(
+                f'the prediction and the label would both be read from "{label}", so every pair would be '
+                "right. Give each its own field, or in `fields` write null for the one that is not there"
+            )
+        return label
 
 
 class Condition(Section):

@@ -43,7 +43,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:  # Its own text would quote the line, which may hold a secret.
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: not valid YAML: {error.problem}.") from None
+        pasted = "\N{NO-BREAK SPACE}".encode() in content
+        remedy = " The file holds no-break spaces: type plain ones in their place." * pasted
+        raise BadInput(f"{path}{line}: not valid YAML: {error.problem}.{remedy}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path}: not text. Save it as UTF-8.") from None
     except RecursionError:

@@ -47,11 +47,27 @@ def test_a_threshold_turns_a_score_into_a_class():
         {"prediction": 0.22},
         {"prediction": "0,2199"},
         {"score": 0.9},
-        {"prediction": "cat", "score": 0.1},
+        {"prediction": "cat"},
     ]
     decoded = decode(*({"id": 1} | fields for fields in sent), score_threshold=0.22)
     assert names(decoded.events.predicted) == ["1", "0", "1", "cat"]
-    np.testing.assert_allclose(decoded.events.score, [0.22, 0.2199, 0.9, 0.1])
+    np.testing.assert_allclose(decoded.events.score, [0.22, 0.2199, 0.9, np.nan])
+
+
+def test_a_threshold_judges_the_score_and_not_the_class_beside_it():
+    sent = [
+        {"id": 1, "prediction": 0, "score": -2.5},
+        {"id": 2, "prediction": False, "score": 0.1},
+        {"id": 3, "prediction": "", "score": 3},
+        {"id": 4, "prediction": [0, 0], "score": [-1, 1]},
+        {"id": 5, "prediction": -0.5, "score": 700},
+    ]
+    assert names(decode(*sent, score_threshold=0).events.predicted) == ["0", "1", "1", "0", "1", "0"]
+
+
+def test_a_threshold_judges_the_field_that_was_named():
+    decoded = decode({"id": 1, "p": 0.0, "score": 700}, fields={"prediction": "p"}, score_threshold=0.5)
+    assert names(decoded.events.predicted) == ["0"]
 
 
 def test_a_score_stored_as_float32_reaches_the_same_threshold():

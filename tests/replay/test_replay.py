@@ -209,6 +209,57 @@ def test_flags_name_the_fields_of_separate_files():
     assert "column \"when\". The columns are 'shop', 'order', 'p', 'fraud'" in misspelled.err
 
 
+def test_one_column_cannot_be_both_the_prediction_and_the_label():
+    ran = run(save("a.csv", [{"label": 1, "truth": 0}]), "--prediction", "label")
+    assert (ran.code, ran.err.startswith("--label: the prediction and the label")) == (2, True)
+    assert run("a.csv", "--prediction", "label", "--label", "truth").cells() == {("0", "1"): 1}
+
+
+def test_ids_that_start_again_in_each_file_are_pointed_out_but_repeats_are_not():
+    monday = [{"id": 1, "model": "a", "prediction": 1, "label": 1}, {"id": 1, "model": "b", "prediction": 0}]
+    assert "Reused" not in run(save("mon.csv", monday), save("copy.csv", monday)).err
+    tuesday = [{"id": 1, "model": "a", "prediction": 0, "label": 0}]
+    assert "Reused ids: 1 have" in run("mon.csv", save("tue.csv", tuesday)).err
+
+
+def test_a_spreadsheets_day_numbers_are_pointed_out():
+    ran = run(save("a.csv", [{"prediction": 1, "label": 1, "timestamp": 46082.5}]))
+    assert "read as seconds since 1970" in ran.err
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_no_value_in_any_letter_case_is_no_class(suffix):
+    labels = ["1", "NAN", "Null", "n/a", "#VALUE!"]
+    ran = run(save(f"a.{suffix}", [{"id": n, "prediction": 1, "label": y} for n, y in enumerate(labels)]))
+    assert ran.cells() == {("1", "1"): 1}
+
+
+def test_an_accent_is_the_same_however_it_is_composed():
+    ran = run(save("a.jsonl", pairs(("cafe\N{COMBINING ACUTE ACCENT}", "café"))))
+    assert ran.cells() == {("café", "café"): 1}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_folders_of_a_partitioned_table_are_columns(suffix):
+    for model, pair in ("v%2F1", (1, 1)), ("v2", (0, 1)), ("__HIVE_DEFAULT_PARTITION__", (0, 0)):
+        Path(folder := f"table/label=x/model={model}").mkdir(parents=True)
+        save(f"{folder}/part-0.{suffix}", pairs(pair))
+    ran = run("table")
+    assert [*map(ran.cells, ("v/1", "v2", "default"))] == [{("1", "1"): 1}, {("0", "1"): 1}, {("0", "0"): 1}]
+
+
+def test_flags_name_the_model_the_weight_and_the_labels_time():
+    row = {"id": 1, "prediction": 1, "label": 1, "by": "v2", "stands_for": 3, "timestamp": at("10:00")}
+    flags = "--model", "by", "--weight", "stands_for", "--label-timestamp", "decided"
+    ran = run(save("a.csv", [row | {"decided": at("12:00")}]), *flags)
+    assert (ran.cells("v2"), ran.task["clock"]) == ({("1", "1"): 3}, at("12:00"))
+
+
+def test_a_preset_can_be_given_as_a_flag():
+    file = save("a.jsonl", [{"op": "c", "after": {"prediction": 1, "label": 0}}])
+    assert run(file, "--preset", "debezium").cells() == {("0", "1"): 1}
+
+
 def test_a_file_that_is_named_twice_counts_once():
     assert run(save("a.csv", pairs((1, 1))), "./a.csv", "*.csv").cells() == {("1", "1"): 1}
 

@@ -90,6 +90,10 @@ def test_a_file_saved_on_windows_loads(load, encoding):
             "tasks: {t: {sources: [{topic: a, feilds: {}}]}}",
             "tasks.t.sources[0].feilds: unknown key. Did you mean `fields`?",
         ),
+        (
+            "tasks: {t: {sources: [{topic: a, fields: {prediction: Label}}]}}",
+            'tasks.t.sources[0].fields.label: the prediction and the label would both be read from "label"',
+        ),
         ("_env_file: x", "mccmon.yaml: _env_file: unknown key."),
         ("tasks: {t: {windows: [1x]}}", 'tasks.t.windows[0]: "1x" is not a duration.'),
         ("tasks: {t: {windows: 1h}}", "tasks.t.windows: this takes a list"),
@@ -103,6 +107,7 @@ def test_a_file_saved_on_windows_loads(load, encoding):
         ("listen: 8080", "Write `host:port`"),
         ("listen: a:1\nlisten: b:2", 'mccmon.yaml:2: not valid YAML: "listen" appears twice.'),
         ("tasks:\n\tt: {}", "mccmon.yaml:2: not valid YAML"),
+        ("log:\N{NO-BREAK SPACE}{}\nlisten: a:1", "holds no-break spaces"),
         ("- a", "settings are keys with values"),
         pytest.param("a: " + "[" * 5_000, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "can hold 1 MiB", id="huge"),

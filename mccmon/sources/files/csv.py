@@ -15,6 +15,7 @@ from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.base.jit import loop, step
 from mccmon.sources.batch import Rows, Stream
 from mccmon.sources.files.header import Header
+from mccmon.sources.files.partitions import with_partitions
 from mccmon.sources.files.reading import Reading
 from mccmon.sources.files.unread import with_unread
 
@@ -73,12 +74,13 @@ class Csv:
         malformed = tuple(
             zip((line + lines[bad]).tolist(), map(self._flaw, cells[bad].tolist()), strict=True)
         )
-        table = self._parse(data[: starts[-1]], starts, good)
+        table = with_partitions(self._parse(data[: starts[-1]], starts, good), self._file)
         rows = CsvRows(table, self._file, line, time, malformed, line + lines[:-1][good])
         return rows, int(starts[-1]), int(lines[-1])
 
     def too_long(self, start: bytes, line: int, time: int) -> Rows:
-        return Rows(self._no_rows(), self._file, line, time, ((line, _FLAWS[_TOO_LONG]),))
+        table = with_partitions(self._no_rows(), self._file)
+        return Rows(table, self._file, line, time, ((line, _FLAWS[_TOO_LONG]),))
 
     def _flaw(self, cells: int) -> str:
         return _FLAWS.get(cells) or (

@@ -10,6 +10,7 @@ from pyarrow import parquet
 from mccmon.base.errors import BadInput
 from mccmon.sources.batch import Rows
 from mccmon.sources.files.bookmark import BLOCK, Bookmark
+from mccmon.sources.files.partitions import with_partitions
 from mccmon.sources.files.reading import Reading, Writer
 from mccmon.sources.files.unread import with_unread
 
@@ -42,7 +43,7 @@ class ParquetCursor:
             return None
         first = self.bookmark.lines + 1
         self.bookmark = replace(self.bookmark, lines=self.bookmark.lines + len(table))
-        return Rows(table, self._name, first, time)
+        return Rows(with_partitions(table, self._name), self._name, first, time)
 
     def _read_tables(self) -> Iterator[pa.RecordBatch]:
         file = parquet.ParquetFile(self._content, buffer_size=2**20, pre_buffer=False)
