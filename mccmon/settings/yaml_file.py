@@ -48,6 +48,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}{line}: not valid YAML: {error.problem}.{remedy}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path}: not text. Save it as UTF-8.") from None
+    except (ValueError, KeyError, AttributeError):
+        raise BadInput(f"{path}: not valid YAML: a value does not fit its `!!` tag.") from None
     except RecursionError:
         raise BadInput(f"{path}: nested too deeply to be settings.") from None
     if not isinstance(document, dict | None) or not all(isinstance(key, str) for key in document or ()):

@@ -153,6 +153,7 @@ def test_unsettled_pairs_are_only_in_the_provisional_families():
     assert not metrics.all("mcc")
     assert metrics.value("pairs", window="all") == 0
     assert (metrics.value("provisional_mcc"), metrics.value("provisional_pairs")) == (approx(0.8), 20)
+    assert metrics.value("provisional_mcc_lower") < 0.8 < metrics.value("provisional_mcc_upper")
 
 
 def test_the_delay_histogram_is_cumulative():

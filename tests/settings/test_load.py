@@ -108,6 +108,7 @@ def test_a_file_saved_on_windows_loads(load, encoding):
         ("listen: a:1\nlisten: b:2", 'mccmon.yaml:2: not valid YAML: "listen" appears twice.'),
         ("tasks:\n\tt: {}", "mccmon.yaml:2: not valid YAML"),
         ("log:\N{NO-BREAK SPACE}{}\nlisten: a:1", "holds no-break spaces"),
+        ("listen: !!int x", "does not fit its `!!` tag"),
         ("- a", "settings are keys with values"),
         pytest.param("a: " + "[" * 5_000, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "can hold 1 MiB", id="huge"),
