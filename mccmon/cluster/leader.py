@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import ByteSize
 
 from mccmon.alerts.stalled import Beats
+from mccmon.base.arrays import Records
 from mccmon.base.durable import Composite, Document, Durable
 from mccmon.base.time import NEVER, SECOND, wall_clock
 from mccmon.cluster import messages
@@ -20,6 +21,7 @@ from mccmon.cluster.standings import Standings
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import Topics
 from mccmon.daemon.journal import Journal
+from mccmon.join.names import Names
 from mccmon.join.records import NONE
 from mccmon.settings.task import MOST_NAMES, JoinSettings, TaskSettings
 from mccmon.snapshot import Checkpoints, Operation, TaskSnapshot
@@ -62,8 +64,7 @@ class Total(Composite):
     def hear(self, message: ToLeader, wall: int) -> None:
         if isinstance(message, Counted):
             rows = np.frombuffer(message.rows, CELL)
-            if not len(self._early.rows):
-                self.task.make_room_for(*name_columns(rows, message.names))
+            self._make_room_for(rows, message.names)
             rows = translated(rows, message.names, self.task.counts.vocabularies)
             self._early.add(rows, rows["bucket"].copy())
         else:
@@ -92,6 +93,14 @@ class Total(Composite):
     def snapshot(self) -> TaskSnapshot:
         snapshot = self.task.snapshot()
         return self.standings.complete(replace(snapshot, view=replace(snapshot.view, settings=self.settings)))
+
+    def _make_room_for(self, rows: Records, names: Names) -> None:
+        vocabularies = self.task.counts.vocabularies
+        before = vocabularies.freeze()
+        self.task.make_room_for(*name_columns(rows, names))
+        if vocabularies.freeze() != before:
+            # The task knows nothing of the early rows, so they take their names back.
+            self._early.hold(translated(self._early.rows, before, vocabularies))
 
 
 class Leader(Role):

@@ -83,7 +83,7 @@ class Member(threading.Thread):
     def _take_part(self) -> None:
         self._topics.prepare()
         with closing(self._consumer()) as consumer:
-            consumer.subscribe([self._topics.events], listener=_Dealer(consumer, self._hold))
+            consumer.subscribe([self._topics.events], listener=_Dealer(consumer, self._accept))
             try:
                 while not self._stopping.is_set():
                     consumer.poll(timeout_ms=_POLL_SECONDS * 1000)
@@ -124,6 +124,13 @@ class Member(threading.Thread):
     def _roles(self) -> list[Role]:
         return [*self._shards.values(), *([self._leader] if self._leader else [])]
 
+    def _accept(self, numbers: Iterable[int]) -> None:
+        before = self._roles
+        self._hold(numbers)
+        if before != self._roles or not self.serving:
+            self._log.info("This member runs %s.", ", ".join(role.name for role in self._roles) or "no shard")
+        self.serving = True
+
     def _hold(self, numbers: Iterable[int]) -> None:
         """A role that is taken away need not be waited for: whoever takes it over fences it."""
         numbers, before = sorted(numbers), self._roles
@@ -135,9 +142,6 @@ class Member(threading.Thread):
             role.stopping.set()
         for role in {*self._roles} - {*before}:
             role.start()
-        if not self._stopping.is_set() and (before != self._roles or not self.serving):
-            self._log.info("This member runs %s.", ", ".join(role.name for role in self._roles) or "no shard")
-        self.serving = True
 
 
 class _Dealer(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """What shards tell each other and the leader. They wait in Kafka, so a change needs a new format version."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, TypeAlias
 
 import msgspec
@@ -14,6 +15,8 @@ from mccmon.join.names import Names
 from mccmon.snapshot import SourceState
 from mccmon.sources.batch import Gap, Progress
 from mccmon.windows.delays import Delays
+
+_FEW_NAMES = 127
 
 
 class _Message(msgspec.Struct, frozen=True, array_like=True, tag=True):
@@ -35,7 +38,7 @@ class Forwarded(_Message, frozen=True):
     @classmethod
     def of(cls, source: str, events: Events) -> "Forwarded":
         """Most topics hold one kind of event, so columns that say nothing are left empty."""
-        coded = (events.model, events.predicted, events.actual, *events.slices)
+        coded = map(_pruned, (events.model, events.predicted, events.actual, *events.slices))
         return cls(
             source,
             _packed(events.id, "<u8"),
@@ -120,8 +123,17 @@ decode_for_shard = msgspec.msgpack.Decoder(ToShard).decode
 decode_for_leader = msgspec.msgpack.Decoder(ToLeader).decode
 
 
+def _pruned(column: Coded) -> Coded:
+    """A part of a batch has the names of the whole, and in a flood those are most of its size."""
+    if len(column.names) <= _FEW_NAMES:
+        return column
+    used = np.zeros(len(column.names), bool)
+    used[column.codes[column.codes >= 0]] = True
+    return Coded(column.translate((used.cumsum() - 1).tolist()), [*compress(column.names, used.tolist())])
+
+
 def _code_type(names: Sequence[str]) -> str:
-    return "i1" if len(names) <= 127 else "<i4"
+    return "i1" if len(names) <= _FEW_NAMES else "<i4"
 
 
 def _packed(column: NDArray[Any], dtype: str, needed: Any = True) -> memoryview:

@@ -11,7 +11,7 @@ from kafka import errors
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.store import KafkaStore
-from mccmon.cluster.topics import Topics
+from mccmon.cluster.topics import LARGEST_RECORD, Topics
 
 log = logging.getLogger("mccmon")
 
@@ -28,7 +28,8 @@ def refusal(topics: Topics, error: Exception) -> Failure | None:
         return Failure(f"kafka: these settings do not suit a cluster ({error}).")
     if isinstance(error, errors.MessageSizeTooLargeError):
         return Failure(
-            f'A record is too large for the topics "{topics.prefix}*". Raise their max.message.bytes.'
+            f'A record is too large for the topics "{topics.prefix}*". Set their max.message.bytes to '
+            f"{LARGEST_RECORD}, or lower the task's `limits` on names."
         )
     return None
 

@@ -18,7 +18,7 @@ class Rounds(msgspec.Struct):
     holds_at: list[int]
     """By shard, the time up to which it has read."""
     clocks: list[int]
-    """This shard's `holds_at` after each of its latest rounds."""
+    """The time up to which this shard had read after each of its latest rounds."""
     told: list[Mark | None]
     """By addressee."""
 
@@ -29,7 +29,7 @@ class Rounds(msgspec.Struct):
     @property
     def must_wait(self) -> bool:
         unread = self.sent - min(self.acknowledged)
-        return unread >= LEAD or (len(self.clocks) == LEAD and min(self.holds_at) < self.clocks[0] < NEVER)
+        return unread >= LEAD or (len(self.clocks) == LEAD and min(self.holds_at) < self.clocks[0])
 
     def hear(self, mark: Mark) -> bool:
         """Returns False if a round has gone missing."""
@@ -38,11 +38,12 @@ class Rounds(msgspec.Struct):
         self.holds_at[mark.sender] = mark.holds_at
         return follows
 
-    def complete(self, shard: int, had_events: bool, holds_at: int) -> list[tuple[int, Mark]]:
+    def complete(self, shard: int, had_events: bool, clock: int, live: bool) -> list[tuple[int, Mark]]:
         """End a round. Returns the marks that have news for their addressees."""
         if had_events:
             self.sent += 1
-            self.clocks = [*self.clocks, holds_at][-LEAD:]
+            self.clocks = [*self.clocks, clock][-LEAD:]
+        holds_at = NEVER if live and not self.must_wait else clock
         marks = [Mark(shard, self.sent, received, holds_at) for received in self.received]
         news = [(other, mark) for other, mark in enumerate(marks) if mark != self.told[other]]
         self.told = [*marks]

@@ -3,7 +3,7 @@
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ByteSize
 
 from mccmon.base.durable import Composite, Document, Durable
-from mccmon.base.time import NEVER, NO_TIME, wall_clock
+from mccmon.base.time import NO_TIME, wall_clock
 from mccmon.cluster import messages
 from mccmon.cluster.inbox import Inbox, lost
 from mccmon.cluster.messages import Counted, Forwarded, Mark, Reading, Standing
@@ -19,7 +19,7 @@ from mccmon.cluster.role import ROUND_SECONDS, Role
 from mccmon.cluster.rounds import Rounds
 from mccmon.cluster.rows import add_rows
 from mccmon.cluster.store import KafkaStore
-from mccmon.cluster.topics import Topics
+from mccmon.cluster.topics import LARGEST_RECORD, Topics
 from mccmon.daemon.feed import Delivery, Feed
 from mccmon.decode.events import NO_ID, Events
 from mccmon.settings.drift import DriftSettings, ShiftSettings
@@ -52,6 +52,16 @@ def _counting_only(settings: TaskSettings, shards: int) -> TaskSettings:
         "stalled": StalledSettings(enabled=False),
     }
     return settings.model_copy(update=changes)
+
+
+def _records(source: str, events: Events) -> Iterator[bytes]:
+    """The events in order, in records that Kafka takes however long their names are."""
+    record = messages.encode(Forwarded.of(source, events))
+    if len(record) > LARGEST_RECORD // 2 and (half := len(events) // 2):
+        yield from _records(source, events[:half])
+        yield from _records(source, events[half:])
+    else:
+        yield record
 
 
 class _State(Composite):
@@ -124,9 +134,8 @@ class Shard(Role):
         for source, decoded in delivery.decoded:
             state.task.intake.book(source, decoded, state.read_until.value)
             for shard, events in self._by_shard(decoded.events):
-                for start in range(0, len(events), _ROWS_PER_RECORD):
-                    message = Forwarded.of(source, events[start : start + _ROWS_PER_RECORD])
-                    store.send(self.topics.events, shard, messages.encode(message))
+                for record in _records(source, events):
+                    store.send(self.topics.events, shard, record)
         return sum(decoded.messages for _, decoded in delivery.decoded)
 
     def _by_shard(self, events: Events) -> Iterable[tuple[int, Events]]:
@@ -140,7 +149,8 @@ class Shard(Role):
         events = events[by_arrival[owner[by_arrival].argsort(kind="stable")]]
         ends = np.bincount(owner).cumsum().tolist()
         for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            yield shard, events[start:end]
+            if start < end:
+                yield shard, events[start:end]
 
     def _receive(self, inbox: Inbox, state: _State, store: KafkaStore) -> int:
         """Returns the number of events counted."""
@@ -173,7 +183,7 @@ class Shard(Role):
         self, state: _State, store: KafkaStore, feed: Feed, progress: Progress, read: bool, gaps: list[Gap]
     ) -> None:
         task, rounds, clock = state.task, state.rounds.value, state.read_until.value
-        for shard, mark in rounds.complete(self._number, read, NEVER if progress is Progress.LIVE else clock):
+        for shard, mark in rounds.complete(self._number, read, clock, progress is Progress.LIVE):
             store.send(self.topics.events, shard, messages.encode(mark))
         if task.counts.settling.after:
             task.look()  # Lets `all` fold what has settled.

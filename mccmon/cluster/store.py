@@ -12,6 +12,8 @@ from mccmon.cluster.topics import LARGEST_RECORD, Topics
 from mccmon.sources.kafka.options import client_options
 
 _UNSENT_BYTES = 16 * 2**20
+_PATIENCE_SECONDS = 20
+"""For each answer. After a broker's restart, kafka-python can wait for good on one that was lost."""
 
 
 class KafkaStore:
@@ -34,7 +36,10 @@ class KafkaStore:
             linger_ms=5,
             retry_backoff_ms=20,
             reconnect_backoff_max_ms=1_000,
+            max_block_ms=_PATIENCE_SECONDS * 1000,
         )
+        # Its exit hook prints a traceback if Kafka is down.
+        self._producer._unregister_cleanup()
         try:
             self._producer.init_transactions()
         except BaseException:
@@ -69,13 +74,19 @@ class KafkaStore:
                 self._producer.send(self._topics.state, value, key.encode(), partition=self._partition)
             )
             if (unsent := unsent + len(value or b"")) > _UNSENT_BYTES:
-                self._producer.flush()
+                self._producer.flush(_PATIENCE_SECONDS)
                 unsent = 0
-        self._producer.flush()
+        self._producer.flush(_PATIENCE_SECONDS)
         for each in sent:
-            each.get()
-        self._producer.commit_transaction()
+            each.get(_PATIENCE_SECONDS)
+        # This is `commit_transaction`, which takes no time-out.
+        committed = self._producer._transaction_manager.begin_commit()
+        self._producer._sender.wakeup()
+        if not committed.wait(_PATIENCE_SECONDS * 1000):
+            raise errors.KafkaTimeoutError
 
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._producer.close(timeout=0.5)
+        # With records unsent, `close` raises and leaves its thread running.
+        self._producer._sender.force_close()

@@ -168,3 +168,19 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
         cluster.members = [cluster.daemon("--slice", "country", "--reset", "t")]
         by_country = cluster.caught_up(60_000)[1].total("mccmon_slice_pairs", window="all", slice="country")
         assert by_country == pairs > size
+
+
+def test_a_flood_of_long_names_is_capped_and_a_refused_reload_leaves_the_member_running(broker, tmp_path):
+    topic, size = broker.create_topic(), 3_000
+    values = [{"id": n, "prediction": 1, "label": n % 2, "city": f"{n:04}" * 1_000} for n in range(size)]
+    broker.produce(topic, values, options={"compression.type": "zstd"})
+    task = {"sources": [{"topic": topic}], "slices": ["city"], "limits": {"name_length": 4_000}}
+    with Cluster(broker, tmp_path, task, shards=2) as cluster:
+        cluster.add()
+        assert cluster.caught_up(size)[1].value("mccmon_pairs", window="all") == size
+
+        other = cluster.add()
+        other.configure(cluster.settings | {"tasks": {"t": task | {"windows": ["2h"]}}})
+        other.reload()
+        other.until(lambda _: "The old settings stay in force" in other.log)
+        assert "Settings reloaded" not in other.log

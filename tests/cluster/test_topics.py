@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AclBinding, OffsetSpec
+from kafka.errors import KafkaTimeoutError
 
 from mccmon.base.errors import BadInput, Failure
 from mccmon.cluster.inbox import Inbox
@@ -52,6 +53,21 @@ def test_a_queue_is_trimmed_to_what_has_not_been_read(broker):
         {TopicPartition(topics.events, 1): OffsetSpec.earliest()}
     ).values()
     assert earliest.result().offset in (1, 2)
+
+
+def test_a_commit_that_kafka_never_answers_fails_and_leaves_no_thread(monkeypatch):
+    require_kafka()
+    with Broker() as broker:
+        topics = topics_on(broker)
+        topics.prepare()
+        store = KafkaStore(topics, 0, threading.Event())
+        store.commit([("key", b"first")])
+        broker.kill()
+    monkeypatch.setattr("mccmon.cluster.store._PATIENCE_SECONDS", 0.5)
+    with closing(store), pytest.raises(KafkaTimeoutError):
+        store.commit([("key", b"second")])
+    store._producer._sender.join(PATIENCE)
+    assert not store._producer._sender.is_alive()
 
 
 def test_it_says_which_topics_and_permissions_it_needs_and_those_suffice(tmp_path):
