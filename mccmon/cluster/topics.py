@@ -1,5 +1,6 @@
 """One task's internal topics: their names, making them, and keeping them small."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,8 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from mccmon.base.errors import BadInput, Failure
 from mccmon.settings.root import Settings
 from mccmon.sources.kafka.options import client_options
+
+log = logging.getLogger("mccmon")
 
 LARGEST_RECORD = 8 * 2**20
 
@@ -120,6 +123,7 @@ class Topics:
                     f"To make them yourself:{commands}"
                 )
         admin.wait_for_topics(names)
+        log.info("Created %s, so counting starts afresh.", ", ".join(names), extra={"task": self.task})
 
     def _command(self, name: str, copies: int) -> str:
         partitions, configs = self._plan[name]

@@ -70,7 +70,7 @@ def supervise(
                     break
             except Empty:
                 continue
-            supervisor.reload(load)
+            supervisor.reload(load, interrupted=lambda: not received.empty())
             configure_logs(supervisor.settings.log)
     finally:
         supervisor.stop()

@@ -54,7 +54,7 @@ class Supervisor:
     def snapshot(self) -> Snapshot | None:
         """The same object until something changes. None until every task is restored. For any thread."""
         workers, last = self._workers, self._snapshot
-        found = [worker.snapshot or self._stand_ins.get(name) for name, worker in workers.items()]
+        found = [w.snapshot if w.serving else self._stand_ins.get(name) for name, w in workers.items()]
         tasks = tuple(filter(None, found))
         if last is None and not (workers and all(worker.serving for worker in workers.values())):
             return None
@@ -70,15 +70,15 @@ class Supervisor:
             if worker.error:
                 raise worker.error
 
-    def reload(self, load: Callable[[], Settings]) -> None:
-        """Check new settings whole, and only then restart the tasks that they change."""
+    def reload(self, load: Callable[[], Settings], interrupted: Callable[[], bool]) -> None:
+        """Check new settings whole, then restart the tasks that they change and wait for those."""
         old = self.settings
         try:
             new = load()
             self._require_compatible(new)
-            self._swap(new)
+            self._swap(new, interrupted)
         except Failure as error:
-            self._swap(old)
+            self._swap(old, interrupted)
             self._reload_problem = str(error)
             log.error("The old settings stay in force. %s", error)
         else:
@@ -90,7 +90,7 @@ class Supervisor:
         worker.start()
         return worker
 
-    def _swap(self, new: Settings) -> None:
+    def _swap(self, new: Settings, interrupted: Callable[[], bool]) -> None:
         def of(settings: Settings, name: str) -> object:
             return (
                 settings.tasks.get(name),
@@ -109,9 +109,10 @@ class Supervisor:
         self.settings = new
         kept = {name: worker for name, worker in self._workers.items() if name not in changed}
         self._workers = {name: kept.get(name) or self._start(name) for name in new.tasks}
-        for name, worker in self._workers.items():
-            while name not in kept and not worker.serving and not worker.error:
-                time.sleep(0.05)
+        while not all(worker.serving or worker.error for worker in self._workers.values()):
+            if interrupted():  # A member of a cluster waits for as long as Kafka is down.
+                return
+            time.sleep(0.05)
         self.raise_any_error()
         self._stand_ins = {}
 

@@ -50,7 +50,7 @@ def render_metrics(snapshot: Snapshot) -> bytes:
         pipeline.add("series_dropped", (task.name,), dropped)
 
     pipeline.add("build_info", (_VERSION,), 1)
-    if any(task.operation for task in snapshot.tasks):
+    if all(task.operation for task in snapshot.tasks):  # Not in a replay.
         pipeline.add("healthy", (), snapshot.healthy)
         pipeline.add("reload_successful", (), snapshot.reload_problem is None)
     registry = CollectorRegistry()

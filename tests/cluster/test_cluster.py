@@ -9,6 +9,7 @@ import pytest
 
 from tests import flights
 from tests.parts.daemon import PATIENCE, Daemon
+from tests.parts.kafka import Broker, require_kafka
 
 HOUR_MS = 3_600_000
 FLIGHTS = "flights_delay.csv.gz"
@@ -184,3 +185,24 @@ def test_a_flood_of_long_names_is_capped_and_a_refused_reload_leaves_the_member_
         other.reload()
         other.until(lambda _: "The old settings stay in force" in other.log)
         assert "Settings reloaded" not in other.log
+        other.until(lambda metrics: metrics.value("mccmon_reload_successful") == 0)
+
+
+def test_it_outlasts_a_killed_broker_and_can_be_stopped_without_one(tmp_path):
+    require_kafka()
+    pairs = [{"prediction": n % 2, "label": n % 2} for n in range(100)]
+    with Broker() as broker, Cluster(broker, tmp_path, {"sources": [{"topic": "t"}]}, shards=2) as cluster:
+        broker.produce(broker.create_topic("t"), pairs)
+        member = cluster.add()
+        cluster.caught_up(100)
+        broker.kill()
+        broker.start()
+        broker.produce("t", pairs)
+        assert cluster.caught_up(200)[1].cells() == {("0", "0"): 100, ("1", "1"): 100}
+
+        broker.kill()
+        member.configure(cluster.settings | {"tasks": {"t": {"sources": [{"topic": "other"}]}}})
+        member.reload()
+        member.until(lambda metrics: not metrics.all("mccmon_ready"))
+        assert member.stop() == 0
+    assert "Traceback" not in member.log
