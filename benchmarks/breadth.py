@@ -1,7 +1,8 @@
 """What an event costs mccmon on traffic unlike the headline's, at a small size and at ten times that.
 
 CPU time runs from when `mccmon run` serves until it has exited, its last checkpoint included. Memory is the
-peak. From both, what a run on empty topics takes is subtracted.
+peak. From both, what a run on empty topics takes is subtracted. The headline's traffic is read again just
+before and after each large run, so that a machine whose speed wanders does not bend the ratio.
 """
 
 import argparse
@@ -63,12 +64,14 @@ class Run(NamedTuple):
     events: int
     bytes: int
     cost: Cost
+    headline: float
+    """The seconds that one of the headline's events took meanwhile."""
     usual_script: float | None
     """Its CPU seconds on the same topics, start-up included."""
 
 
 class Bench:
-    def __init__(self, broker, registry):
+    def __init__(self, broker, registry, share):
         self._broker = broker
         self._settings = {"schema_registry": {"url": registry}}
         nothing = Backlog.until_now(0, Shape())
@@ -76,16 +79,25 @@ class Bench:
         self._cost(topics, nothing, CASES["headline"])  # The first start compiles.
         idle = [self._cost(topics, nothing, CASES["headline"]) for _ in range(3)]
         self._idle = Cost(*map(statistics.median, zip(*idle, strict=True)))
+        backlog = Backlog.until_now(CASES["headline"].predictions // share, Shape())
+        self._headline = backlog.send(broker).topics, backlog
 
-    def run(self, case, predictions, rounds=1):
+    def run(self, case, predictions, *, compared):
         backlog = Backlog.until_now(predictions, case.shape, **case.timing)
         sender = backlog.send(self._broker)
-        costs = [self._cost(sender.topics, backlog, case) for _ in range(rounds)]
+        before = compared and self._headline_event()
+        cost = self._cost(sender.topics, backlog, case).less(self._idle)
+        headline = compared and (before + self._headline_event()) / 2
         usual = throughput.CONTESTANTS["usual"].run
         beside = usual(self._broker, sender.topics, backlog) if case.beside_usual_script else None
         for topic in sender.topics:
             self._broker.delete_topic(topic)
-        return Run(len(backlog), sender.bytes, statistics.median_low(costs).less(self._idle), beside)
+        return Run(len(backlog), sender.bytes, cost, headline, beside)
+
+    def _headline_event(self):
+        return self._cost(*self._headline, CASES["headline"]).less(self._idle).seconds / len(
+            self._headline[1]
+        )
 
     def _cost(self, topics, backlog, case):
         with Metered(self._broker, topics, case.task, case.shape.serialize and self._settings) as daemon:
@@ -100,21 +112,21 @@ def growth(small, large):
     return f"{large / small:.1f}" if small > 0 else "too small to tell"
 
 
-def report(case, small, large, headline):
+def report(case, small, large):
     each = large.cost.seconds / large.events
     meter.print_row(
         case.title,
         f"{large.events:,}",
         f"{large.bytes / large.events:,.0f}",
         f"{each * 1e6:.2f}",
-        f"{each * headline.events / headline.cost.seconds:.2f}",
+        f"{each / large.headline:.2f}",
         f"{large.cost.memory / MB:,.0f}",
         growth(small.events, large.events),
         *map(growth, small.cost, large.cost),
     )
     if case.beside_usual_script:
         each = (large.usual_script - small.usual_script) / (large.events - small.events)
-        relative = each * headline.events / headline.cost.seconds
+        relative = each / large.headline
         meter.print_row(
             "The usual script on those", "", "", f"{each * 1e6:.2f}", f"{relative:.2f}", *[""] * 4
         )
@@ -123,21 +135,19 @@ def report(case, small, large, headline):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a fifth of the size")
-    parser.add_argument("--only", nargs="+", choices=CASES, default=[*CASES], help="beside the headline")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=[*CASES])
     arguments = parser.parse_args()
     with meter.start_broker() as broker, formats.registry() as registry:
-        bench, headline = Bench(broker, registry), None
+        share = 5 if arguments.quick else 1
+        bench = Bench(broker, registry, share)
         meter.print_heading(
             *("case", "events", "bytes each", "CPU µs each", "× the headline", "MB over idle"),
             *("large ÷ small: events", "time", "memory"),
         )
-        for name in dict.fromkeys(["headline", *arguments.only]):
+        for name in arguments.only:
             case = CASES[name]
-            size = case.predictions // (5 if arguments.quick else 1)
-            rounds = 1 if headline or arguments.quick else 3  # Every row leans on the headline.
-            small, large = bench.run(case, size // 10, rounds), bench.run(case, size, rounds)
-            headline = headline or large
-            report(case, small, large, headline)
+            size = case.predictions // share
+            report(case, bench.run(case, size // 10, compared=False), bench.run(case, size, compared=True))
 
 
 if __name__ == "__main__":

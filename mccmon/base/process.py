@@ -1,5 +1,6 @@
-"""Sets up the process's memory for work in large batches."""
+"""Looks after the process's memory around work in large batches."""
 
+import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,3 +19,9 @@ def starting() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def release_spare_memory() -> None:
+    """Give back what glibc has kept for reuse. Other C libraries do so unasked."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from mccmon.base.errors import Unavailable
+from mccmon.base.process import release_spare_memory
 from mccmon.base.time import SECOND, wall_clock
 from mccmon.daemon.feed import Delivery, Feed, OpenReaders, open_readers
 from mccmon.daemon.journal import Journal
@@ -75,7 +76,10 @@ class Worker(threading.Thread):
             delivery = feed.poll(_FRESH_SECONDS if news else _IDLE_SECONDS / 2)
             messages = sum(decoded.messages for _, decoded in delivery.decoded)
             news = news or messages > 0 or delivery.progress is not self._progress
+            caught_up = delivery.progress is Progress.LIVE and self._progress is Progress.BACKLOG
             self._count(task, delivery)
+            if caught_up:
+                release_spare_memory()
             if time.monotonic() - published >= max(pause, _FRESH_SECONDS if news else _IDLE_SECONDS):
                 effort = time.thread_time()
                 self._publish(task, feed, journal)

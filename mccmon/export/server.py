@@ -1,5 +1,6 @@
 """The read-only HTTP server. It renders only when asked, from a snapshot, so it never holds up reading."""
 
+import asyncio
 import socket
 import threading
 from collections.abc import Callable
@@ -29,6 +30,18 @@ Latest = Callable[[], Snapshot | None]
 """Gives the same object until there is a new one, and None while state is being restored."""
 
 
+class _Uvicorn(uvicorn.Server):
+    """The stock one wakes ten times a second, which would be a quarter of an idle mccmon's CPU time."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = threading.Event()
+
+    async def main_loop(self) -> None:
+        while not (await self.on_tick(0) or await asyncio.to_thread(self.stopping.wait, 5)):
+            pass
+
+
 class Server:
     """Serves from a thread of its own while it is entered."""
 
@@ -46,7 +59,7 @@ class Server:
             server_header=False,
             timeout_graceful_shutdown=1,
         )
-        self._server = uvicorn.Server(config)
+        self._server = _Uvicorn(config)
 
     def __enter__(self) -> Self:
         self._socket = _bind(self._listen)
@@ -60,7 +73,7 @@ class Server:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.should_exit = True
+        self._server.stopping.set()
         self._thread.join()
         self._socket.close()
 
