@@ -12,7 +12,7 @@ import numpy as np
 def starting() -> Iterator[None]:
     """What is made inside, such as numba's tables, lives for good, so the collector never looks at it."""
     # Once glibc has freed a block this large, it reuses smaller ones instead of asking the kernel anew.
-    np.empty(31 << 20, np.uint8)
+    np.empty(16 << 20, np.uint8)
     gc.disable()
     try:
         yield
