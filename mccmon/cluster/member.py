@@ -1,6 +1,5 @@
 """One process's part in one task: it stays in the consumer group, and runs the roles that it is dealt."""
 
-import hashlib
 import logging
 import threading
 import time
@@ -8,10 +7,10 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
-from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from mccmon.base.errors import BadInput, Unavailable
 from mccmon.base.time import MILLISECOND
+from mccmon.cluster.assignor import assignor
 from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.leader import Leader
 from mccmon.cluster.role import Role, refusal
@@ -100,16 +99,11 @@ class Member(threading.Thread):
         """It reads nothing: it is there for the group, which deals out the shards."""
         settings = self._topics.settings
         agreed = f"{FORMAT} {self._topics.shards} {self._task.model_dump_json(exclude_defaults=True)}"
-
-        class Assignor(StickyPartitionAssignor):  # type: ignore[misc]
-            # Kafka turns away a member that shares no protocol with the others.
-            name = f"mccmon-{hashlib.sha256(agreed.encode()).hexdigest()[:32]}"
-
         session = settings.cluster.session_timeout // MILLISECOND
         return KafkaConsumer(
             **client_options(settings.kafka),
             group_id=self._topics.group,
-            partition_assignment_strategy=[Assignor],
+            partition_assignment_strategy=[assignor(self._topics, agreed)],
             session_timeout_ms=session,
             heartbeat_interval_ms=min(session // 4, 1_000),
             max_poll_interval_ms=max(session, 30_000),

@@ -1,13 +1,16 @@
 import threading
 import uuid
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AclBinding, OffsetSpec
+from kafka.cluster import ClusterMetadata
 from kafka.errors import KafkaTimeoutError
 
 from mccmon.base.errors import BadInput, Failure
+from mccmon.cluster.assignor import assignor
 from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import Topics
@@ -25,6 +28,14 @@ def test_the_number_of_shards_cannot_change(broker):
     topics_on(broker, "fixed").prepare()
     with pytest.raises(BadInput, match=r"3 shards need .*--reset t"):
         topics_on(broker, "fixed", shards=3).prepare()
+
+
+def test_every_shard_is_dealt_out_before_the_consumer_has_heard_of_the_topic():
+    topics = Topics(Settings(cluster={"name": "c", "shards": 3}), "t")
+    dealer = assignor(topics, "")()
+    member = SimpleNamespace(member_id="only", metadata=dealer.metadata([topics.events]))
+    dealt = dealer.assign(ClusterMetadata(), [member])["only"].partitions()
+    assert sorted(each.partition for each in dealt) == [0, 1, 2]
 
 
 def test_a_topic_made_by_hand_that_could_lose_counts_is_refused(broker):
