@@ -1,7 +1,6 @@
 """What shards tell each other and the leader. They wait in Kafka, so a change needs a new format version."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any, TypeAlias
 
 import msgspec
@@ -125,11 +124,7 @@ decode_for_leader = msgspec.msgpack.Decoder(ToLeader).decode
 
 def _pruned(column: Coded) -> Coded:
     """A part of a batch has the names of the whole, and in a flood those are most of its size."""
-    if len(column.names) <= _FEW_NAMES:
-        return column
-    used = np.zeros(len(column.names), bool)
-    used[column.codes[column.codes >= 0]] = True
-    return Coded(column.translate((used.cumsum() - 1).tolist()), [*compress(column.names, used.tolist())])
+    return column if len(column.names) <= _FEW_NAMES else column.pruned()
 
 
 def _code_type(names: Sequence[str]) -> str:

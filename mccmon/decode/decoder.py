@@ -136,17 +136,8 @@ class Decoder:
 
 def _without_unused_names(events: Events) -> Events:
     """So that a skipped message cannot take the place of a model or class."""
-
-    def used(column: Coded) -> Coded:
-        seen = np.zeros(len(column.names) + 2, np.bool_)
-        seen[column.codes] = True  # The two negative codes land past the names.
-        if (seen := seen[:-2]).all():
-            return column
-        names = [name for name, wanted in zip(column.names, seen.tolist(), strict=True) if wanted]
-        return Coded(column.translate((seen.cumsum() - 1).tolist()), names)
-
     model, predicted, actual, *slices = map(
-        used, (events.model, events.predicted, events.actual, *events.slices)
+        Coded.pruned, (events.model, events.predicted, events.actual, *events.slices)
     )
     return replace(events, model=model, predicted=predicted, actual=actual, slices=tuple(slices))
 

@@ -25,6 +25,15 @@ class Coded:
     def __getitem__(self, rows: Ints | Bools | slice) -> "Coded":
         return Coded(self.codes[rows], self.names)
 
+    def pruned(self) -> "Coded":
+        """Without the names that no row uses."""
+        seen = np.zeros(len(self.names) + 2, np.bool_)
+        seen[self.codes] = True  # The two negative codes land past the names.
+        if (seen := seen[:-2]).all():
+            return self
+        names = [name for name, wanted in zip(self.names, seen.tolist(), strict=True) if wanted]
+        return Coded(self.translate((seen.cumsum() - 1).tolist()), names)
+
     def translate(self, table: Sequence[int]) -> Ints:
         """The codes with `table[i]` in place of each `i`. Negative codes stay."""
         return np.array([*table, WITHDRAWN, ABSENT], np.int32).take(self.codes)
