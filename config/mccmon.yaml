@@ -6,7 +6,7 @@ state_dir: mccmon-state           # keep it on a disk that survives restarts
 
 kafka:
   bootstrap_servers: localhost:9092
-  # For TLS and logins, see docs/kafka.md. A password can come from MCCMON_KAFKA__SASL__PASSWORD.
+  # For TLS and logins, see docs/sources.md. A password can come from MCCMON_KAFKA__SASL__PASSWORD.
 
 tasks:
   churn:                          # one thing being predicted, by any number of models

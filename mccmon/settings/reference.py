@@ -23,7 +23,7 @@ commented examples.
 - Durations are written `90s`, `15m`, `24h`, `7d` or `1h30m`, and sizes `512MiB` or `2GB`.
 - Without a file there is one task, named `default`. `--slice`, `--window` and `--alert-below` apply to every
   task.
-- [Changing settings](changes.md) says what each change does to the stored counts.
+- [Changing settings](operating.md#changing-settings) says what each change does to the stored counts.
 """
 
 

@@ -67,7 +67,7 @@ class Settings(Section):
             for key in (source.key for source in task.sources if source.kind != "kafka"):
                 raise ValueError(
                     f"tasks.{name}.sources: a cluster shares out Kafka partitions, so it cannot read a "
-                    f"`{key}` source. Send those events to a topic, as docs/cluster.md describes"
+                    f"`{key}` source. Send those events to a topic, as docs/deployment.md describes"
                 )
             asked_for = {*(task.windows or ()), *(rule.window for rule in task.alerts)}
             if any(spec.pairs for spec in task.window_specs.values() if spec.name in asked_for):

@@ -258,7 +258,7 @@ def test_importing_loads_nothing_and_using_loads_only_numpy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "set()"]
 
 
-@pytest.mark.parametrize("page", ["library.md", "statistics.md"])
+@pytest.mark.parametrize("page", ["queries.md", "statistics.md"])
 def test_the_examples_in_the_manual_run(page):
     failed, tried = doctest.testfile(str(Path(__file__).parents[2] / "docs" / page), module_relative=False)
     assert tried and not failed
