@@ -24,10 +24,13 @@ from benchmarks.traffic import Backlog, Shape
 
 SCRIPTS = Path(__file__).with_name("contestants")
 QUIX = ("quixstreams==3.28.1",)
+TASK = {"slices": ["country"], "alerts": [{"name": "low", "below": 0.5}]}
+"""What a user would add to the defaults, which keep a history and have the learned alerts on."""
+LEARNING_DAYS = 9
 
 
 def run_mccmon(broker, topics, backlog):
-    with Metered(broker, topics) as daemon:
+    with Metered(broker, topics, TASK) as daemon:
         daemon.start()
         metrics = daemon.read(len(backlog))
         seconds = daemon.finish()
@@ -134,7 +137,7 @@ def main():
 
         @cache
         def stored(predictions):
-            backlog = Backlog.until_now(predictions, Shape())
+            backlog = Backlog.until_now(predictions, Shape(), earlier_days=LEARNING_DAYS)
             sender = backlog.send(broker)
             note(f"Sent {len(backlog):,} events of {sender.bytes / len(backlog):.0f} bytes on average.")
             return sender.topics, backlog

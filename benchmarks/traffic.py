@@ -185,11 +185,15 @@ class Backlog:
     shape: Shape
 
     @classmethod
-    def until_now(cls, predictions, shape, *, per_second=30, delay=600):
-        """Outcomes take `delay` seconds on average, so the newest predictions are still waiting."""
-        numbers, end = np.arange(predictions), now_ms()
-        times = end - ((predictions - numbers) * (1000 / per_second)).astype(np.int64)
-        labelled = times + np.random.default_rng(0).exponential(1000 * delay, predictions) + 1
+    def until_now(cls, predictions, shape, *, per_second=30, delay=600, earlier_days=0):
+        """Outcomes take `delay` seconds on average, so the newest predictions are still waiting.
+
+        Before them come `earlier_days` with a prediction a minute, from which the alerts can learn.
+        """
+        end = now_ms()
+        gaps = np.repeat([60_000, 1000 / per_second], [1440 * earlier_days, predictions])
+        numbers, times = np.arange(len(gaps)), end - gaps[::-1].cumsum()[::-1].astype(np.int64)
+        labelled = times + np.random.default_rng(0).exponential(1000 * delay, len(times)) + 1
         known = np.flatnonzero(labelled < end)
         order = known[np.argsort(labelled[known], kind="stable")]
         return cls(Events(numbers, times), Events(order, labelled[order].astype(np.int64)), shape)
