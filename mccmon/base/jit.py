@@ -1,76 +1,45 @@
 """Compiles the few loops that numpy cannot express."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from hashlib import sha256
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+from numba.core.types import StringLiteral, unliteral
 from numba.extending import intrinsic
+
+from mccmon.base.compiled import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class _OptionalCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, except that a damaged file or a full disk costs only the time to compile."""
+class _Compiled(CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        super().__init__(function, targetoptions={"nopython": True, "no_cfunc_wrapper": True, **options})
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, compiled)
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """numba would compile a function anew for each constant that a kernel passes to it."""
+        plain = [each if isinstance(each, StringLiteral) else unliteral(each) for each in arguments]
+        return super().get_call_template(plain, keywords)
 
 
-def _cached(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(function, nogil=True, **options)
-    with suppress(RuntimeError):  # No folder is writable, so every start compiles.
-        dispatcher._cache = _OptionalCache(function)
+def kernel(function: Function, allocates: bool = True) -> Function:
+    """Load a loop's machine code on first use, or compile it. Other threads run meanwhile."""
+    dispatcher = _Compiled(function, nogil=True, _nrt=allocates)
+    dispatcher._cache = Cache(dispatcher)
     return cast(Function, dispatcher)
-
-
-def kernel(function: Function) -> Function:
-    """Compile a loop on first use. The machine code is kept beside the package, or in the user's cache."""
-    return _cached(function)
-
-
-def inline(function: Function) -> Function:
-    """Mark a step of a kernel. Keep it in its kernel's file: the cache notices changes to that file only."""
-    return cast(Function, numba.njit(function, inline="always"))
 
 
 def loop(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to the arrays that it passes on."""
-    return _cached(function, _nrt=False)
-
-
-def shared_loop(function: Function) -> Function:
-    """A loop that calls those of other files in its folder. A change to any file there compiles it anew."""
-    dispatcher: Any = loop(function)
-    if isinstance(dispatcher._cache, FunctionCache):  # numba itself compares only the loop's own file.
-        dispatcher._cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, dispatcher)
-
-
-@cache
-def _digest(folder: Path) -> bytes:
-    return sha256(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))).digest()
+    return kernel(function, allocates=False)
 
 
 def step(function: Function) -> Function:
-    """What `inline` is to a kernel, for a loop."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(function, forceinline=True, **options))
+    """A part of kernels, from any file. It allocates nothing, and Python cannot call it."""
+    return cast(Function, _Compiled(function, forceinline=True, no_cpython_wrapper=True, _nrt=False))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

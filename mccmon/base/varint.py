@@ -1,7 +1,4 @@
-"""The zigzag varints of Kafka's records and of a schema registry's Protobuf frames.
-
-Kernels in other files inline this, and their cache does not notice a change here. The format is fixed.
-"""
+"""The zigzag varints of Kafka's records and of a schema registry's Protobuf frames."""
 
 import numpy as np
 

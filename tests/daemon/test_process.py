@@ -141,4 +141,4 @@ def test_sigterm_does_not_wait_for_the_first_compile(tmp_path):
             assert daemon.process.poll() is None
             time.sleep(0.05)
         assert daemon.stop() == 0
-    assert not any(cache.rglob("join*/*.nbc"))
+    assert not any(cache.glob("mccmon.join.*.nbc"))

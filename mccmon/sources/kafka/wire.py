@@ -6,7 +6,7 @@ No length or count in the bytes is trusted: every read is checked against the en
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints, Records
-from mccmon.base.jit import inline, kernel
+from mccmon.base.jit import kernel, step
 from mccmon.base.time import MILLISECOND, MINUTE, NO_TIME
 from mccmon.base.varint import varint
 
@@ -41,7 +41,7 @@ _LEEWAY = 5 * MINUTE
 _LATEST_MILLISECOND = 2**50
 
 
-@inline
+@step
 def _unsigned(data: Bytes, at: int, size: int) -> int:
     value = 0
     for index in range(size):
@@ -49,7 +49,7 @@ def _unsigned(data: Bytes, at: int, size: int) -> int:
     return value
 
 
-@inline
+@step
 def _int32(data: Bytes, at: int) -> int:
     return (_unsigned(data, at, 4) ^ 0x80000000) - 0x80000000
 
@@ -126,7 +126,7 @@ def count_records(batches: Records) -> tuple[int, int]:
     return len(batches), records
 
 
-@inline
+@step
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The start and length of bytes behind their length, and the place after: past `end` if cut off."""
     length, start = varint(data, at, end)

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from mccmon.alerts.drift.kernels.records import COLUMNS, RINGS, WIDTHS, Arrays
 from mccmon.base.arrays import Floats, Ints
-from mccmon.base.jit import shared_loop, step
+from mccmon.base.jit import loop, step
 
 FIRST_SLOTS = (0, *accumulate(RINGS[:-1]))
 TOO_OLD = -1
@@ -33,7 +33,7 @@ def add(total: Floats, sums: Floats, sign: float) -> None:
             total[cls, column] += sign * sums[cls, column]
 
 
-@shared_loop
+@loop
 def advance(arrays: Arrays, row: int, now: int) -> None:
     """Lay a series' buckets out for a later time."""
     then, buckets = arrays.series[row].now, arrays.buckets[row]
@@ -56,7 +56,7 @@ def advance(arrays: Arrays, row: int, now: int) -> None:
     arrays.series[row].now = max(then, now)
 
 
-@shared_loop
+@loop
 def add_between(arrays: Arrays, row: int, dating: int, start: int, end: int, total: Floats) -> None:
     """Add the buckets that begin from `start` up to but not including `end`."""
     now = arrays.series[row].now
@@ -70,7 +70,7 @@ def add_between(arrays: Arrays, row: int, dating: int, start: int, end: int, tot
                     add(total, arrays.buckets[row, slot, dating], 1)
 
 
-@shared_loop
+@loop
 def add_all(arrays: Arrays, rows: Ints, dating: int, starts: Ints, ends: Ints, totals: Floats) -> None:
     for index, row in enumerate(rows):
         add_between(arrays, row, dating, starts[index], ends[index], totals[index])

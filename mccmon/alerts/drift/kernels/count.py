@@ -33,13 +33,13 @@ from mccmon.alerts.drift.kernels.records import (
 )
 from mccmon.alerts.drift.kernels.scan import scan
 from mccmon.base.arrays import Ints, Records
-from mccmon.base.jit import shared_loop, step
+from mccmon.base.jit import loop, step
 from mccmon.join.records import NONE
 
 DONE, NEEDS_ROOM, NEEDS_ATTENTION = range(3)
 
 
-@shared_loop
+@loop
 def pass_time(arrays: Arrays, until: int) -> bool:
     """Move on to this tick. Returns True if it stopped on the way, for a signal or to wake Python."""
     watch = arrays.watch[0]
@@ -122,7 +122,7 @@ def _lacks_room(arrays: Arrays, seen: Any, slices: Ints, index: int, widest: int
     return bool(lacks)
 
 
-@shared_loop
+@loop
 def count(arrays: Arrays, records: Records, slices: Ints, start: int, clock: int) -> tuple[int, int]:
     """Returns the observation that it stopped before, and why. None counts as later than the `clock`."""
     watch = arrays.watch[0]

@@ -19,7 +19,7 @@ from mccmon.alerts.drift.kernels.records import (
     Arrays,
 )
 from mccmon.base.arrays import Floats, Ints, Records
-from mccmon.base.jit import shared_loop, step
+from mccmon.base.jit import loop, step
 
 VALUE, TRIALS, TRAFFIC_CHANGE = range(3)
 SCALE = PREDICTIONS
@@ -32,7 +32,7 @@ def angle(proportion: float) -> float:
     return 2 * asin(sqrt(min(max(proportion, 0.0), 1.0)))
 
 
-@shared_loop
+@loop
 def distance(proportion: float, expected: float) -> float:
     """The squared difference of the angles, or the binomial deviance where rare events make that less."""
     p, q = min(max(proportion, _TINY), 1 - _TINY), min(max(expected, _TINY), 1 - _TINY)
@@ -50,7 +50,7 @@ def totals(sums: Floats) -> tuple[float, float]:
     return max(weight, _TINY), max(squares, _TINY) / max(weight, _TINY)
 
 
-@shared_loop
+@loop
 def adjust(sums: Floats, classes: Records, allowed: bool, scaled: Floats) -> None:
     """Scale each predicted class up to its share of the predictions, if its coverage clearly differs.
 
@@ -79,7 +79,7 @@ def adjust(sums: Floats, classes: Records, allowed: bool, scaled: Floats) -> Non
         scaled[cls, MISSED] = sums[cls, MISSED] * others
 
 
-@shared_loop
+@loop
 def correlation(sums: Floats) -> tuple[float, float]:
     """MCC, which is 0 where a side has one class, and the diversity of the actual classes."""
     weight, correct, agree, actuals, predictions = totals(sums)[0], 0.0, 0.0, 1.0, 1.0
@@ -111,7 +111,7 @@ def _traffic_change(scaled: Floats, classes: Records, pairs: float) -> float:
     return max(together - 3 * len(scaled) / pairs, 0.0)
 
 
-@shared_loop
+@loop
 def read(arrays: Arrays, row: int, sums: Floats, readings: Floats) -> None:
     """Take all the measures of one of a series' windows."""
     reference, scaled = arrays.series[row].reference, arrays.scaled
@@ -138,13 +138,13 @@ def read(arrays: Arrays, row: int, sums: Floats, readings: Floats) -> None:
         readings[1 + cls, TRIALS] = actual / (unit * max(largest, _TINY))
 
 
-@shared_loop
+@loop
 def read_all(arrays: Arrays, rows: Ints, sums: Floats, readings: Floats) -> None:
     for index, row in enumerate(rows):
         read(arrays, row, sums[index], readings[index])
 
 
-@shared_loop
+@loop
 def adjust_all(arrays: Arrays, rows: Ints, sums: Floats, scaled: Floats) -> None:
     for index, row in enumerate(rows):
         adjust(sums[index], arrays.classes[row], arrays.series[row].selective, scaled[index])

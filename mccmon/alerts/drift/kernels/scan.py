@@ -30,7 +30,7 @@ from mccmon.alerts.drift.kernels.records import (
     Arrays,
 )
 from mccmon.base.arrays import Floats, Ints
-from mccmon.base.jit import shared_loop, step
+from mccmon.base.jit import loop, step
 
 SUSPICIOUS, RECOVERED = 2.0, 4.0
 """In standard deviations."""
@@ -46,14 +46,14 @@ LEAST_SKILL, GUESSING = 0.1, 0.03
 _WINDOW, _OTHER = range(2)
 
 
-@shared_loop
+@loop
 def has_left(arrays: Arrays, row: int) -> bool:
     """Whether others have gone on predicting for far longer than this series ever paused."""
     series = arrays.series[row]
     return bool(row != TASK and arrays.watch[0].busy - series.last_busy > 3 * max(series.pause, HOUR))
 
 
-@shared_loop
+@loop
 def expected(arrays: Arrays, row: int, measure: int, level: float) -> float:
     """A level of the series' reference, less what a new model is allowed because the task's models differ."""
     if arrays.series[row].reference == row or not arrays.measures[row, measure].allowance:
@@ -61,7 +61,7 @@ def expected(arrays: Arrays, row: int, measure: int, level: float) -> float:
     return (1 - cos(max(angle(level) - arrays.measures[row, measure].allowance, 0.0))) / 2
 
 
-@shared_loop
+@loop
 def least_loss(arrays: Arrays, normal: Any, measure: int) -> float:
     least = LEAST_SHIFT if arrays.watch[0].shares else LEAST_RECALL_LOSS if measure else LEAST_LOSS
     return float(normal.stake * (least if normal.days >= 7 else max(1.5 * least, FIRST_WEEK_LOSS)))
@@ -80,7 +80,7 @@ def _is_enough(normal: Any, trials: float) -> bool:
     return bool(trials >= LEAST_TRIALS * normal.dispersion[0])
 
 
-@shared_loop
+@loop
 def variance(arrays: Arrays, normal: Any, measure: int, trials: float, length: int, change: float) -> float:
     """Of the angle of a window of this size, which differs from another by `change`."""
     rung, chance = _rung(length), 1 / trials
@@ -94,7 +94,7 @@ def variance(arrays: Arrays, normal: Any, measure: int, trials: float, length: i
     return float(max(dispersed, chance + normal.excess[rung]) + normal.wander[rung] + normal.doubt)
 
 
-@shared_loop
+@loop
 def shortfall(
     arrays: Arrays, row: int, measure: int, readings: Floats, length: int, leniency: float
 ) -> float:
@@ -118,7 +118,7 @@ def shortfall(
     return sqrt(max(squared - 2 * log(tries), 0.0))
 
 
-@shared_loop
+@loop
 def shortfalls(
     arrays: Arrays, rows: Ints, readings: Floats, lengths: Ints, leniency: float, found: Floats
 ) -> None:
@@ -127,7 +127,7 @@ def shortfalls(
             found[index, measure] = shortfall(arrays, row, measure, readings[index], lengths[index], leniency)
 
 
-@shared_loop
+@loop
 def _behind_neighbours(arrays: Arrays, row: int, edge: int, length: int) -> float:
     """By how many standard deviations a new model's window is under that of the models beside it."""
     normal, own, others = arrays.measures[TASK, 0], arrays.readings[_WINDOW, 0], arrays.sums[_OTHER]
@@ -151,7 +151,7 @@ def _behind_neighbours(arrays: Arrays, row: int, edge: int, length: int) -> floa
     return sqrt(distance(own[VALUE], level) / (chance + wander))
 
 
-@shared_loop
+@loop
 def _test_fall(arrays: Arrays, row: int, edge: int, length: int) -> None:
     series, readings, watch = arrays.series[row], arrays.readings[_WINDOW], arrays.watch[0]
     # Short windows come oftener, and a variance from few days is itself unsure.
@@ -175,7 +175,7 @@ def _test_fall(arrays: Arrays, row: int, edge: int, length: int) -> None:
     series.signal, series.edge, series.measure = surest, edge, found
 
 
-@shared_loop
+@loop
 def _test_skill(arrays: Arrays, row: int, edge: int, length: int) -> None:
     """For a series without a normal: is MCC surely that of a guess, or else surely above?"""
     series, (weight, unit) = arrays.series[row], totals(arrays.sums[_WINDOW])
@@ -192,7 +192,7 @@ def _test_skill(arrays: Arrays, row: int, edge: int, length: int) -> None:
         series.signal, series.edge, series.measure = RECOVERED, edge, NO_SKILL
 
 
-@shared_loop
+@loop
 def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
     series, readings = arrays.series[row], arrays.readings[_WINDOW]
     lead = series.measure
@@ -223,7 +223,7 @@ def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
         series.signal, series.edge = RECOVERED, edge
 
 
-@shared_loop
+@loop
 def _note_straying(arrays: Arrays, row: int, tier: int) -> None:
     """Learn how far a bucket lies from the day before it. A step in the level hardly enters that.
 
@@ -260,7 +260,7 @@ def _is_worth_a_test(arrays: Arrays, length: int, tested: float) -> bool:
     return length % WEEK < DAY if length >= WEEK else weight >= 1.15 * tested
 
 
-@shared_loop
+@loop
 def _test_windows(arrays: Arrays, row: int, start: int, widest: int) -> None:
     series, window = arrays.series[row], arrays.sums[_WINDOW]
     has_normal = arrays.measures[series.reference, 0].days > 0
@@ -287,7 +287,7 @@ def _test_windows(arrays: Arrays, row: int, start: int, widest: int) -> None:
                 _test_fall(arrays, row, edge, now - edge)
 
 
-@shared_loop
+@loop
 def scan(arrays: Arrays, row: int, ended: int) -> None:
     """Test a series' windows, as far back as the tier after the one that has just ended a bucket.
 
