@@ -15,7 +15,7 @@ lowest: $(VENV)/.test  ## Run the main job on the lowest versions that pyproject
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct -o $(LOWEST)/pins.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(LOWEST) -r $(LOWEST)/pins.txt --editable '.[test]'
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/compiled $(LOWEST)/bin/pytest tests/settings tests/decode/formats \
+	$(LOWEST)/bin/pytest tests/settings tests/decode/formats \
 		tests/replay tests/check tests/daemon/test_kafka.py::test_the_flights_sent_shuffled_give_the_expected_matrices
 
 lint: $(VENV)/.lint $(VENV)/.test

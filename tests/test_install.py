@@ -1,19 +1,17 @@
 """mccmon as users install it: outside the checkout, with only the dependencies that it declares.
 
-The folder is laid out as in the image, and mccmon is started as there: by the entry point, not as root, and
-unable to write to its own package. Both ways of installing share it, so that the kernels compile only once.
+It is started as in the image: not as root, and unable to write to its own package.
 """
 
-import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.parts import as_user
@@ -47,11 +45,16 @@ class Installed(Daemon):
     def __init__(self, home):
         super().__init__(Path(tempfile.mkdtemp(dir=home.parent)))
         self.folder.chmod(0o777)
-        events = (json.dumps({"label": actual, "prediction": predicted}) for actual, predicted in PAIRS)
-        (self.folder / "events.jsonl").write_text("\n".join(events) + "\n")
-        self._command = *AS_USER, home / "entrypoint.sh"
-        numba = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": "compiled", "NUMBA_DEBUG_CACHE": "1"}
-        self._options = {"cwd": self.folder, "env": {"PATH": os.defpath, **numba}}
+        events = pd.DataFrame(PAIRS, columns=["label", "prediction"])
+        events.to_json(self.folder / "events.jsonl", orient="records", lines=True)
+        events.to_csv(self.folder / "events.csv", index_label="id")
+        events.to_parquet(self.folder / "events.parquet")
+        self._command = *AS_USER, home / "bin/mccmon"
+        self._options = {"cwd": self.folder, "env": {"PATH": os.defpath, "NUMBA_CACHE_DIR": "compiled"}}
+
+    @property
+    def compiled(self):
+        return [file.name for file in self.folder.glob("compiled/*")]
 
     def says(self, *arguments):
         return output_of(*self._command, *arguments, **self._options)
@@ -75,7 +78,6 @@ def home():
         home = Path(folder) / "mccmon"
         # Root's own Python may lie where no other user can read it.
         uv("venv", "--python", program("/usr/bin/python3") if AS_USER else sys.executable, home)
-        shutil.copy(CHECKOUT / "deploy/docker/entrypoint.sh", home)
         yield home
 
 
@@ -87,10 +89,6 @@ def installed(request, home):
     else:
         package = f"git+{CHECKOUT.as_uri()}"  # Only what is committed.
     uv("pip", "install", "--python", home, "--reinstall-package", "mccmon", package)
-    numba = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(home / "compiled")}
-    warm_up = "from mccmon.daemon.run import warm_up; warm_up()"
-    output_of(home / "bin/python", "-c", warm_up, cwd=home, env=numba)
-    output_of("chmod", "-R", "a+rX", home / "compiled")
     allow_writing(home, False)
     yield home
     allow_writing(home, True)
@@ -105,16 +103,28 @@ def test_the_demo_serves_its_page_and_its_models(mccmon):
     with mccmon.serving("demo"):
         mccmon.until(lambda metrics: metrics.all("mccmon_mcc", window="all"))
         assert [mccmon.get(path)[0] for path in ("/", "/static/bokeh.js", "/api/v1/page")] == [200, 200, 200]
+    assert not mccmon.compiled
 
 
 def test_run_counts_a_file_and_compiles_nothing(mccmon):
     with mccmon.serving("run", "--file", "events.jsonl"):
         assert mccmon.caught_up(len(PAIRS)).value("mccmon_mcc", window="all") == pytest.approx(MCC)
-    assert "[cache] data loaded" in mccmon.log
-    assert "[cache] data saved" not in mccmon.log
+    assert not mccmon.compiled
 
 
-def test_replay_counts_a_file(mccmon):
-    printed = mccmon.says("replay", "events.jsonl", "--format", "metrics")
-    metrics = Metrics(re.sub(r"(?m)^\[cache\].*", "", printed))
+@pytest.mark.parametrize("file", ["events.jsonl", "events.csv", "events.parquet"])
+def test_replay_counts_a_file_and_compiles_nothing(mccmon, file):
+    metrics = Metrics(mccmon.says("replay", file, "--format", "metrics"))
     assert metrics.value("mccmon_mcc", window="all") == pytest.approx(MCC)
+    assert not mccmon.compiled
+
+
+def test_every_kernel_comes_compiled(installed):
+    (package,) = installed.glob("lib/*/site-packages/mccmon")
+    kernels = {
+        ".".join((*file.relative_to(package.parent).with_suffix("").parts, name))
+        for file in package.rglob("*.py")
+        for name in re.findall(r"^@(?:kernel|loop)\ndef (\w+)", file.read_text(), re.MULTILINE)
+    }
+    assert len(kernels) > 20
+    assert kernels <= {file.name.partition("-")[0] for file in package.glob("machine_code/*")}

@@ -11,12 +11,10 @@ ARG PACKAGE=.
 RUN --mount=target=/source \
     python -m venv /opt/mccmon \
     && cd /source \
-    && pip install --no-cache-dir "$PACKAGE"
-RUN NUMBA_CACHE_DIR=/opt/mccmon/compiled python -c "from mccmon.daemon.run import warm_up; warm_up()" \
-    && chmod -R a+rX /opt/mccmon/compiled \
-    && useradd --uid 10622 --user-group --no-log-init --home-dir /var/lib/mccmon mccmon \
+    && pip install --no-cache-dir "$PACKAGE" \
+    && rm -r "$NUMBA_CACHE_DIR"
+RUN useradd --uid 10622 --user-group --no-log-init --home-dir /var/lib/mccmon mccmon \
     && install -d -o mccmon -g mccmon /var/lib/mccmon
-COPY --chmod=755 deploy/docker/entrypoint.sh /opt/mccmon/
 
 ENV MCCMON_LISTEN=0.0.0.0:10622 \
     MCCMON_STATE_DIR=/var/lib/mccmon
@@ -24,5 +22,5 @@ USER 10622:10622
 # Nothing else is written to, so the root file system can be read-only.
 VOLUME ["/var/lib/mccmon", "/tmp"]
 EXPOSE 10622
-ENTRYPOINT ["/opt/mccmon/entrypoint.sh"]
+ENTRYPOINT ["mccmon"]
 CMD ["run", "--config", "/etc/mccmon/mccmon.yaml"]

@@ -7,7 +7,6 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
-from numba.core.types import StringLiteral, unliteral
 from numba.extending import intrinsic
 
 from mccmon.base.compiled import Cache
@@ -21,7 +20,10 @@ class _Compiled(CPUDispatcher):  # type: ignore[misc]
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """numba would compile a function anew for each constant that a kernel passes to it."""
-        plain = [each if isinstance(each, StringLiteral) else unliteral(each) for each in arguments]
+        plain = [
+            each if isinstance(each, numba.types.StringLiteral) else numba.types.unliteral(each)
+            for each in arguments
+        ]
         return super().get_call_template(plain, keywords)
 
 

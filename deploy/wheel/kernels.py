@@ -1,0 +1,57 @@
+"""Compiles every kernel by using it, and copies the machine code to a folder if one is named."""
+
+import shutil
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mccmon
+from mccmon import task
+from mccmon.base import compiled
+from mccmon.decode import decoder
+from mccmon.sources.kafka import reader
+
+ROWS = """\
+id,timestamp,label_timestamp,model,prediction,score,label,country
+1,2026-01-01T00:00:00Z,2026-01-01T01:00:00Z,a,1,0.9,1,NL
+1,2026-01-01T00:00:00Z,2026-01-01T01:00:00Z,b,0,0.4,1,NL
+2,2026-01-09T00:00:00Z,2026-01-09T01:00:00Z,a,0,0.1,0,DE
+"""
+
+
+def count():
+    task.warm_up()
+
+
+def read():
+    reader.warm_up()
+    decoder.warm_up()
+
+
+def replay():
+    with TemporaryDirectory() as folder:
+        (file := Path(folder, "rows.csv")).write_text(ROWS)
+        evaluation = mccmon.evaluate(file, slices=["country"])
+        evaluation.query(by=["day", "country"], errors=1)
+        evaluation.gate("a", "b")
+
+
+def files_used_by(work):
+    work()
+    return compiled.in_use
+
+
+def main(folder=None):
+    # numba compiles one kernel at a time in a process. `count` and `read` have none in common.
+    with ProcessPoolExecutor(2) as pool:
+        files = set().union(*pool.map(files_used_by, (count, read)))
+    files |= files_used_by(replay)
+    if folder:
+        Path(folder).mkdir()
+        for file in files:
+            shutil.copy(file, folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
