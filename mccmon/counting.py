@@ -55,7 +55,8 @@ class Counting(Composite):
         return self._delays.value
 
     def totals(self) -> Totals:
-        return Totals(self.intake.totals, self.intake.latest, self.counters.totals())
+        waiting = self.join.status().waiting_outcomes
+        return Totals(self.intake.totals, self.intake.latest, self.counters.totals(), waiting)
 
     def queue(self, parts: Parts, earliest: int, latest: int) -> Queue:
         """The events in order of arrival, each taken to have arrived between these two times."""

@@ -156,7 +156,8 @@ class Total(Composite):
 
     def _totals(self) -> Totals:
         reports, sources = self.reports, [source.label for source in self.settings.sources]
-        return Totals(reports.totals(sources), reports.rejections(), reports.join_totals())
+        waiting = reports.join().waiting_outcomes
+        return Totals(reports.totals(sources), reports.rejections(), reports.join_totals(), waiting)
 
     def _add_up(self, rows: Records) -> Iterator[Observations]:
         delta, observations = split_rows(rows, len(self.settings.slices))

@@ -16,9 +16,10 @@ from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.base.text import listing
 from mccmon.diagnose.finding import Finding, Result, moves_mcc
 from mccmon.diagnose.spelling import near_misses
+from mccmon.stats.estimate import lowest_scores
 from mccmon.stats.figures import measure
 from mccmon.stats.matrices import Matrices, sums
-from mccmon.windows.cells import Breakdown
+from mccmon.windows.cells import Breakdown, Cells
 
 NAME = "class_mismatch"
 _ENOUGH_PAIRS = 20
@@ -30,6 +31,15 @@ _MANY_NUMBERS = 5
 _SOME_SKILL = 0.25
 """The share of pairs that a model gets right, once its classes are counted from the right start."""
 _STANDARD_ERRORS = 4
+_HARDLY_EVER = 0.02
+"""A class that is predicted at most this often for each of its labels is as good as never predicted."""
+_NOT_KNOWN_YET = {"pending", "tbd", "todo", "unlabeled", "unlabelled", "unreviewed", "in review", "?"}
+"""No count tells these from real classes once a model has logged them too."""
+_MOST_CLASSES_TO_GROUP = 64
+_ENOUGH_ERRORS = 15
+"""Even if only neighbouring classes are confused, so many errors nearly always link all the groups."""
+_FAR_ABOVE_ONE = 16
+_SOME_SCORES = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,19 +53,44 @@ class ClassUse:
     """By class, its pairs."""
     predictions: Ints
     """`model << 16 | class`, for each class that a model has predicted."""
+    pairs: Matrices
+    """Those of all models."""
 
     @classmethod
     def of(cls, names: Sequence[str], declared: bool, lifetime: Sequence[Breakdown]) -> "ClassUse":
-        labels = sum(
-            (sums(b.pairs.actual, b.pairs.pairs, len(names)) for b in lifetime), np.zeros(len(names))
-        )
+        pairs = Matrices.concat(*(each.pairs for each in lifetime))
+        labels = sums(pairs.actual, pairs.pairs, len(names))
         keys = [b.model[m.matrix] << 16 | m.predicted for b in lifetime for m in (b.pairs, b.predictions)]
-        return cls(names, declared, labels, np.unique(np.concatenate(keys)))
+        return cls(names, declared, labels, np.unique(np.concatenate(keys)), pairs)
 
     @cached_property
     def predicted(self) -> Bools:
         """By class, whether any model has predicted it."""
         return np.bincount(self.predictions & 0xFFFF, minlength=len(self.names)) > 0
+
+    @cached_property
+    def hardly_predicted(self) -> Bools:
+        return sums(self.pairs.predicted, self.pairs.pairs, len(self.names)) <= _HARDLY_EVER * self.labels
+
+    @cached_property
+    def placeholder(self) -> Bools:
+        """By class, whether its name says that the label is not known yet."""
+        return np.array([name in _NOT_KNOWN_YET and not self.declared for name in self.names], bool)
+
+    @cached_property
+    def group(self) -> Ints | None:
+        """By class, its group, if the classes fall into groups of one size between which there is no error.
+
+        That is how it looks when both sides have changed their spelling at once.
+        """
+        errors, size = self.pairs[self.pairs.actual != self.pairs.predicted], len(self.names)
+        if self.declared or not 4 <= size <= _MOST_CLASSES_TO_GROUP or errors.pairs.sum() < _ENOUGH_ERRORS:
+            return None
+        linked = np.eye(size, dtype=bool)
+        linked[errors.actual, errors.predicted] = linked[errors.predicted, errors.actual] = True
+        group: Ints = np.linalg.matrix_power(linked, size).argmax(axis=1)
+        _, sizes = np.unique(group[self.labels > 0], return_counts=True)
+        return group if len(sizes) > 1 and sizes.min() == sizes.max() > 1 else None
 
     def by_model(self, classes: Bools) -> Floats:
         """How many of these classes each model has predicted."""
@@ -75,8 +110,18 @@ class ClassUse:
         return np.array([name in alike for name in self.names], bool)
 
 
-def check_classes(window: Breakdown, use: ClassUse) -> Result[int]:
-    """By model."""
+def check_classes(window: Cells, use: ClassUse, threshold: float | None) -> Result[int]:
+    """By model. `threshold` is the task's `score_threshold`."""
+    results = [_check_foreign(window.models, use)]
+    if use.group is not None:
+        results.append(_check_groups(window.models, use, use.group))
+    if threshold is not None and 0 < threshold < 1 and not use.declared:
+        results.append(_check_scale(window.scores, threshold))
+    found = {model: finding for each in results for model, finding in each.found.items()}
+    return Result(found, lambda model: all(each.clear(model) for each in results))
+
+
+def _check_foreign(window: Breakdown, use: ClassUse) -> Result[int]:
     cells = _ForeignCells(window, use)
     mismatched = moved = np.zeros(window.pairs.size, bool)
     if (cells.never_predicted | cells.never_actual).any() and (suspect := cells.suspect()).any():
@@ -88,6 +133,45 @@ def check_classes(window: Breakdown, use: ClassUse) -> Result[int]:
     return Result(found, set(window.model[ample & ~moved].tolist()).__contains__)
 
 
+def _check_groups(window: Breakdown, use: ClassUse, group: Ints) -> Result[int]:
+    """Telling the groups apart passes for skill, so MCC is held against its mean within the groups."""
+    pairs, size = window.pairs, len(use.names)
+    parts = measure(replace(pairs, size=pairs.size * size, matrix=pairs.matrix * size + group[pairs.actual]))
+    weight = np.where(np.isnan(parts.mcc), 0, parts.weight).reshape(-1, size)
+    within = (np.nan_to_num(parts.mcc).reshape(-1, size) * weight).sum(1) / np.maximum(weight.sum(1), 1e-9)
+    moved = moves_mcc(window.figures.mcc, within)
+    names = np.array(use.names)
+    groups = [sorted(names[group == each].tolist()) for each in np.unique(group[use.labels > 0])]
+    message = (
+        f"The classes fall into groups that are never confused with each other "
+        f"({'; '.join(listing(each) for each in groups[:5])}), as when both sides change their spelling, "
+        "so MCC is withheld. Give the spellings as aliases under `classes`. If these are real classes, list "
+        "all under `classes`."
+    )
+    finding = Finding(NAME, message, {"groups": groups})
+    return Result(dict.fromkeys(window.model[moved].tolist(), finding), lambda model: True)
+
+
+def _check_scale(scores: Breakdown, threshold: float) -> Result[int]:
+    """A threshold for probabilities makes nearly all percentages positive. Logits have negative scores."""
+    model, score = scores.model[scores.pairs.matrix], lowest_scores()[scores.value[scores.pairs.matrix]]
+    every, negative, above_one, high = (
+        sums(model, scores.pairs.pairs * among, int(model.max(initial=0)) + 1)
+        for among in (True, score < -1e-9, score > 1, score >= _FAR_ABOVE_ONE)
+    )
+    message = (
+        f"`score_threshold` is {threshold:g}, as for probabilities, but the scores reach {_FAR_ABOVE_ONE} "
+        "and more, so MCC is withheld. Give the threshold on the scores' own scale, such as 50 for "
+        "percentages. If it is meant so, list both classes under `classes`."
+    )
+    off_scale = (negative == 0) & (high >= np.maximum(_NO_RARE_CLASS, _SOME_SCORES * every))
+    found = dict.fromkeys(
+        np.flatnonzero(off_scale).tolist(), Finding(NAME, message, {"threshold": threshold})
+    )
+    in_doubt = set(np.flatnonzero(above_one).tolist())
+    return Result(found, lambda model: model not in in_doubt)
+
+
 class _ForeignCells:
     """Masks over the cells of a window's matrices."""
 
@@ -95,13 +179,14 @@ class _ForeignCells:
         self._cells, self._use = window.pairs, use
         self._model = window.model[window.pairs.matrix]
         self.never_predicted: Bools = ~np.isin(self._model << 16 | window.pairs.actual, use.predictions)
+        self.never_predicted |= (use.hardly_predicted | use.placeholder)[window.pairs.actual]
         self.never_actual: Bools = use.labels[window.pairs.predicted] == 0
 
     def suspect(self) -> Bools:
         signs = self._whole_side()
         if not self._use.declared:
             signs |= self._both_sides() | self._third_class() | self._telling() | self._alike()
-            signs |= self._scores | self._off_by_one
+            signs |= self._scores | self._off_by_one | self._use.placeholder[self._cells.actual]
         # However its one class is spelled, a constant model's MCC is 0, and that must be seen.
         return signs & (self._distinct(self._cells.classes.predicted_row) > 1)
 
@@ -160,10 +245,10 @@ class _ForeignCells:
         return self.never_predicted & self.never_actual & (self._cells.pairs >= _NO_ACCIDENT)
 
     def _third_class(self) -> Bools:
-        """A label that no model predicts, such as `pending`, where the model has two real classes."""
+        """A label that the models hardly ever predict, where the model has two real classes."""
         use = self._use
-        binary: Bools = use.by_model(use.labels > 0)[self._model] == 2
-        unknown: Bools = ~use.predicted
+        unknown = use.hardly_predicted
+        binary: Bools = use.by_model((use.labels > 0) & ~unknown)[self._model] == 2
         return binary & unknown[self._cells.actual] & bool(use.labels[unknown].sum() >= _NO_RARE_CLASS)
 
     def _telling(self) -> Bools:

@@ -1,6 +1,7 @@
 """Which models' figures cannot be trusted in which windows, and why."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -12,7 +13,7 @@ from mccmon.base.time import DAY, NO_TIME
 from mccmon.diagnose import classes, labels, losses
 from mccmon.diagnose.classes import ClassUse, check_classes
 from mccmon.diagnose.finding import Finding, Result, Subject
-from mccmon.diagnose.labels import Maturity, check_sides
+from mccmon.diagnose.labels import Maturity, check_sides, find_lacking
 from mccmon.diagnose.losses import check_rejections, check_reuse, disagreement_of
 from mccmon.diagnose.slices import crowded
 from mccmon.diagnose.spelling import near_misses
@@ -58,11 +59,8 @@ class Diagnosis:
         """By model, why no MCC of this window may be shown or judged. `window` may be PROVISIONAL."""
         return {model: findings[0] for model, findings in self.findings(window).items()}
 
-    def spoiled_since(self, time: int) -> dict[int, Finding]:
-        """The same for the pairs from that time on, by the shortest window that holds them all."""
-        return self.spoiled(self.window_since(time))
-
     def window_since(self, time: int) -> str:
+        """The shortest window that holds all the pairs from that time on."""
         end = self._now - self._settling
         return next((name for name, span in self._lengths.items() if end - span <= time), ALL)
 
@@ -177,12 +175,17 @@ class Diagnosis:
         return check_reuse(increase, self._models, chance) if increase else _CANNOT_TELL
 
     def _classes(self, window: str) -> Result[int]:
-        return check_classes(self._cells(window).models, self._class_use)
+        thresholds = (source.score_threshold for source in self._settings.sources)
+        highest = max((each for each in thresholds if each is not None), default=None)
+        return check_classes(self._cells(window), self._class_use, highest)
 
     def _sides(self, window: str) -> Result[int]:
         if window == PROVISIONAL:  # Its labels are not expected to be in yet.
             return _CANNOT_TELL
-        result = check_sides(self._cells(window).models, self._names.classes, lifetime=window == ALL)
+        result = check_sides(self._cells(window).models, self._names.classes)
+        if window == ALL:
+            lacking = find_lacking(self._lifetime[0], self._names.classes, self._totals.waiting_outcomes)
+            result = replace(result, found=lacking | {**result.found})
         return self.maturity.explain(result, self._lengths.get(window)) if self.maturity else result
 
     def _maturity(self, window: str) -> Result[int]:

@@ -25,6 +25,11 @@ _ENOUGH_PAIRS = 20
 _ENOUGH_LABELS = 5
 _NEVER_REVIEWED = 300
 """Of so many predictions, even a review of one in 50 would nearly always have labelled some."""
+_EXPECTED_BY_CHANCE, _EXPECTED_NEGATIVES = 7, 3
+"""Where guessing would put so many pairs into a cell, it nearly always puts one there. Less evidence is
+needed for the class 0, since a weak model does lack true positives, but hardly ever true negatives."""
+_MANY_UNPREDICTED = 0.25
+"""Outcomes without a prediction, for each pair."""
 _FAR_LONGER = 4
 _NEARLY_ALL = 0.95
 
@@ -66,30 +71,44 @@ def _beyond_chance(count: Floats, side: int) -> Floats:
     return np.maximum(np.sqrt(count) + 1.5 * side, 0) ** 2
 
 
-def check_sides(window: Breakdown, classes: Sequence[str], lifetime: bool) -> Result[int]:
-    """By model: whether predictions get a label only when they turn out wrong.
-
-    That may hold for one predicted class, as when only what was flagged or missed is reported, or for all. A
-    model that is really wrong looks different: its classes are labelled alike, or are all wrong alike.
-
-    Over its `lifetime` it is also one-sided if only one predicted class has ever got a label.
-    """
-    pairs, predictions, size = window.pairs, window.predictions, window.pairs.size
+def _by_predicted_class(window: Breakdown) -> tuple[Ints, _Group]:
+    """The keys `matrix << 16 | predicted class` that are in use, and a row for each."""
+    pairs, predictions = window.pairs, window.predictions
     keys, rows = distinct(np.concatenate([m.matrix << 16 | m.predicted for m in (pairs, predictions)]))
-    of_pair, of_prediction, matrix = rows[: len(pairs.matrix)], rows[len(pairs.matrix) :], keys >> 16
-    by_class = _Group(
+    of_pair, of_prediction = rows[: len(pairs.matrix)], rows[len(pairs.matrix) :]
+    return keys, _Group(
         made=sums(of_prediction, predictions.pairs, len(keys)),
         labelled=sums(of_pair, pairs.pairs, len(keys)),
         right=sums(of_pair, pairs.pairs * (pairs.actual == pairs.predicted), len(keys)),
     )
+
+
+def check_sides(window: Breakdown, classes: Sequence[str]) -> Result[int]:
+    """By model: whether predictions get a label only when they turn out wrong.
+
+    That may hold for one predicted class, as when only what was flagged or missed is reported, or for all. A
+    model that is really wrong looks different: its classes are labelled alike, or are all wrong alike.
+    """
+    keys, by_class = _by_predicted_class(window)
+    matrix, size = keys >> 16, window.pairs.size
     whole = by_class.by_matrix(matrix, size)
     unconfirmed = (by_class.made >= _COMMON * whole.made[matrix]) & (by_class.right_share < _SELDOM_RIGHT)
-    clear = (sums(matrix, unconfirmed, size) == 0) & (whole.right_at_least > _HARDLY_EVER_RIGHT)
+    # Only the lifetime can clear a window that has fewer than two classes with right predictions.
+    clear = (sums(matrix, unconfirmed, size) == 0) & (sums(matrix, by_class.right > 0, size) > 1)
+    clear &= whole.right_at_least > _HARDLY_EVER_RIGHT
     clear &= whole.made > 0  # A `last_N` window has no predictions.
     found = {} if clear.all() else _find_one_sided(window, keys, by_class, classes)
-    if lifetime:
-        found = _find_unreviewed(window, keys, by_class, classes) | found
     return Result(found, set(window.model[clear].tolist()).__contains__)
+
+
+def find_lacking(lifetime: Breakdown, classes: Sequence[str], waiting_outcomes: int) -> dict[int, Finding]:
+    """By model: whether a whole part of its matrix has never had a pair, though it should have."""
+    keys, by_class = _by_predicted_class(lifetime)
+    return (
+        _find_no_true_negatives(lifetime, keys, by_class, classes)
+        | _find_unpredicted(lifetime, keys, classes, waiting_outcomes)
+        | _find_unreviewed(lifetime, keys, by_class, classes)
+    )
 
 
 def _find_one_sided(
@@ -145,6 +164,50 @@ def _find_unreviewed(
         details = {"default": name, "coverage": 0.0, "right": 0.0}
         found[int(window.model[matrix[row]])] = Finding(ONE_SIDED, message, details)
     return found
+
+
+def _find_no_true_negatives(
+    window: Breakdown, keys: Ints, by_class: _Group, classes: Sequence[str]
+) -> dict[int, Finding]:
+    """One of two classes is often right and the other never, as in an export of flagged or missed items."""
+    pairs, size, matrix = window.pairs, window.pairs.size, keys >> 16
+    whole = by_class.by_matrix(matrix, size)
+    # The other class's wrong predictions are all the labels that this class has.
+    others = whole.labelled[matrix] - by_class.labelled
+    by_chance = by_class.labelled * (others - whole.right[matrix]) / np.maximum(whole.labelled[matrix], 1)
+    is_negative = np.array([name == "0" for name in classes], bool)[keys & 0xFFFF]
+    enough = np.where(is_negative, _EXPECTED_NEGATIVES, _EXPECTED_BY_CHANCE)
+    lacking = (by_class.right == 0) & (by_chance >= enough)
+    lacking &= _beyond_chance(whole.right, -1)[matrix] > _SELDOM_RIGHT * others
+    lacking &= (np.bincount(pairs.classes.matrix, minlength=size) == 2)[matrix]
+    found = {}
+    for row in np.flatnonzero(lacking).tolist():
+        name = classes[keys[row] & 0xFFFF]
+        message = (
+            f"None of the {by_class.labelled[row]:,.0f} labelled predictions of class {name} was right. "
+            "Right ones seem to be left out, so MCC is withheld. Include every prediction, and if silence "
+            f"means that it was right, set `outcomes.default: {name}` and `outcomes.settle_after`."
+        )
+        details = {"default": name, "coverage": float(by_class.coverage[row]), "right": 0.0}
+        found[int(window.model[matrix[row]])] = Finding(ONE_SIDED, message, details)
+    return found
+
+
+def _find_unpredicted(
+    window: Breakdown, keys: Ints, classes: Sequence[str], waiting_outcomes: int
+) -> dict[int, Finding]:
+    """Only one class is ever predicted and many outcomes have no prediction, as when the other is blank."""
+    predicted = np.unique(keys & 0xFFFF)
+    many = max(_ENOUGH_PAIRS, _MANY_UNPREDICTED * window.figures.pairs.max(initial=0))
+    if len(predicted) != 1 or waiting_outcomes < many:
+        return {}
+    message = (
+        f"Every prediction is of class {classes[predicted[0]]}, and {waiting_outcomes:,} outcomes have no "
+        "prediction. The other predictions seem to be blank or left out, so MCC is withheld. Log every "
+        "prediction with its class."
+    )
+    finding = Finding(ONE_SIDED, message, {"waiting_outcomes": waiting_outcomes})
+    return dict.fromkeys(window.model[window.figures.pairs > 0].tolist(), finding)
 
 
 def _one_sided(which: str, group: _Group, matrix: int, default: str) -> Finding:
@@ -231,7 +294,7 @@ class Maturity:
 
         def explained(model: int, finding: Finding) -> Finding:
             waited = min(self.age[model], length / SECOND if length else np.inf)
-            is_slow = finding.details["default"] == self.classes[slowest]
+            is_slow = finding.details.get("default") == self.classes[slowest]
             return self._finding() if is_slow and waited < _FAR_LONGER * self.delay[slowest] else finding
 
         return replace(one_sided, found={model: explained(model, f) for model, f in one_sided.found.items()})

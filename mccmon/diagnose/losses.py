@@ -14,8 +14,10 @@ from mccmon.windows.cells import Breakdown
 REJECTED, REUSED = "rows_rejected", "ids_reused"
 
 _MOST_REUSED = 0.05
-_LEAST_REJECTED = 10
-"""Fewer are over 5% only of so few events that the interval is wider than their effect."""
+_ALWAYS_ENOUGH_REJECTED = 10
+"""Of n events, fewer than √n cannot move MCC by much more than its interval allows for."""
+_STRAY_REJECTIONS = 2
+"""So many must not raise an alert, even among the first few messages."""
 _LEAST_CONFLICTS = 5
 _ENOUGH_EVENTS = 100
 _STANDARD_ERRORS = 3
@@ -25,7 +27,8 @@ def check_rejections(increase: Increase, totals: Totals, limit: float) -> Result
     """By source."""
     found, clear = {}, set()
     for source, (events, lost) in increase.sources.items():
-        if lost >= _LEAST_REJECTED and _is_over(limit, lost / events, lost, increase):
+        enough = lost >= _ALWAYS_ENOUGH_REJECTED or lost > max(math.sqrt(events), _STRAY_REJECTIONS)
+        if enough and _is_over(limit, lost / events, lost, increase):
             found[source] = _rejected(source, events, lost, totals)
         elif events >= _ENOUGH_EVENTS and lost <= limit * events:
             clear.add(source)

@@ -24,6 +24,8 @@ class Totals:
     sources: Mapping[str, SourceTotals]
     rejections: tuple[LatestRejection, ...]
     join: JoinTotals
+    waiting_outcomes: int = 0
+    """Those that have no prediction."""
 
 
 def unwanted(source: SourceTotals) -> dict[str, int]:

@@ -34,6 +34,13 @@ MISMATCHES = {
     ],
     "half of the labels are words": [(0, 0, 20), (1, 1, 20), ("no", 0, 20), ("yes", 1, 20)],
     "half of the predictions are words": [(0, 0, 20), (1, 1, 20), (0, "no", 20), (1, "yes", 20)],
+    "a label that is no class, and was predicted once": [
+        *((a, p, 3 * n) for a, p, n in GOOD),
+        ("waiting", "cat", 90),
+        ("cat", "waiting", 1),
+    ],
+    "rows that are pending on both sides": [*GOOD, ("pending", "pending", 60)],
+    "both sides change their spelling": [*GOOD, (0, 0, 40), (0, 1, 10), (1, 0, 5), (1, 1, 45)],
     "a full stop, among three classes": [*THREE, ("sea lion.", "sea lion", 20)],
     "a hyphen, in the predictions": [*THREE, ("sea lion", "sea-lion", 20)],
 }
@@ -47,6 +54,13 @@ SOUND = {
     "a model that often says junk": [*GOOD, *((c, junk, 30) for c in ("cat", "dog") for junk in ("x", "y"))],
     "a fourth class that is never predicted": [*THREE, ("fox", "dog", 30)],
     "a few stray labels among many": [*((a, p, 20 * n) for a, p, n in GOOD), ("tbd", "cat", 6)],
+    "two pairs of classes with one error between them": [
+        *GOOD,
+        (0, 0, 40),
+        (0, 1, 10),
+        (1, 1, 45),
+        (1, "cat", 1),
+    ],
     "two stray pairs": [(0, 0, 50), (1, 1, 20), ("a", "b", 2)],
 }
 
@@ -132,6 +146,7 @@ def test_a_mismatch_is_found_before_any_pair_has_settled():
     ("more", "remedy"),
     [
         ([("pending", "cat", 30)], {"missing": ["Pending"]}),
+        ([(a[0], p[0], n) for a, p, n in GOOD], {"classes": {"cat": ["c"], "dog": ["d"]}}),
         ([(f"{a}!", p, n) for a, p, n in GOOD], {"classes": {"cat": ["cat!"], "dog": ["dog!"]}}),
     ],
 )

@@ -47,6 +47,33 @@ def test_replay_its_report_its_metrics_and_check_tell_the_same(name):
     assert (checked.code, f"{name}: {cause}" in words(checked.out)) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (
+            [f"{n},{a == 'dog'},{p == 'dog'}" for n, (a, p) in enumerate(ROWS * 4) if "dog" in (a, p)],
+            "None of the 20 labelled",
+        ),
+        ([f"{n},{a},{p.replace('cat', '')}" for n, (a, p) in enumerate(ROWS)], "45 outcomes have no"),
+    ],
+    ids=["only what was flagged or missed", "a blank for the negative class"],
+)
+def test_a_file_that_lacks_a_part_of_the_matrix_is_one_sided(rows, cause):
+    ran = invoke("replay", save(rows), "--format", "json")
+    assert [each["name"] for each in ran.task["findings"]] == ["labels_one_sided"]
+    assert all(cause in each["note"] for each in ran.task["models"][0]["windows"].values())
+
+
+@pytest.mark.parametrize(
+    ("lowest", "threshold", "withheld"), [(0, 0.5, True), (0, 50, False), (-50, 0.5, False)]
+)
+def test_a_threshold_for_probabilities_does_not_judge_percentages(lowest, threshold, withheld):
+    file = save([f"{n},{int(n > 45)},{lowest + n}" for n in range(100)])
+    ran = invoke("replay", file, "--score-threshold", threshold, "--format", "json")
+    assert ("the scores' own scale" in (ran.window()["note"] or "")) == withheld
+    assert (ran.window()["mcc"] is None) == withheld
+
+
 def test_a_label_under_missing_counts_as_blank():
     Path("c.yaml").write_text("tasks: {pets: {missing: [pending]}}")
     ran = invoke("replay", save(FILES["class_mismatch"]), "--config", "c.yaml", "--format", "json")

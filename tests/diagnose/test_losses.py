@@ -70,10 +70,14 @@ def test_rejections_over_the_limit_fire_with_their_cause_until_the_limit_is_rais
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "reason"), [(960, 40, "malformed"), (20, 9, "malformed"), (100, 100, "unknown_class")]
+    ("good", "bad", "reason"), [(960, 40, "malformed"), (20, 4, "malformed"), (100, 100, "unknown_class")]
 )
 def test_few_rejections_and_those_that_the_settings_ask_for_withhold_nothing(good, bad, reason):
     assert shown(read(Timeline(), "10:00", good, bad, reason)) == 1
+
+
+def test_a_few_rejections_withhold_once_they_could_move_mcc_past_its_interval():
+    assert "9 of 29 events" in shown(read(Timeline(), "10:00", good=20, bad=9))
 
 
 def test_a_source_whose_events_are_all_rejected_fires_before_there_is_a_model():

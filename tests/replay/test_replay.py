@@ -308,11 +308,11 @@ def test_without_files_the_tasks_own_are_read():
 
 def test_poison_and_a_line_that_is_cut_off_are_reported():
     good = b'{"prediction":1,"label":1}\n'
-    Path("a.jsonl").write_bytes(good + b'{"id":\n\xff\xfe\n' + good + b'{"id":"a","lab')
+    Path("a.jsonl").write_bytes(good + b'{"id":\n\xff\xfe\n' + good * 9 + b'{"id":"a","lab')
     ran = run("a.jsonl")
-    assert ran.cells() == {("1", "1"): 2}
+    assert ran.cells() == {("1", "1"): 10}
     assert "2 rejected (malformed), such as a.jsonl:2" in ran.err
-    assert "1 rejected (cut_off), such as a.jsonl:5" in ran.err
+    assert "1 rejected (cut_off), such as a.jsonl:13" in ran.err
 
 
 def test_the_table_says_which_rows_were_rejected_and_why():
