@@ -119,12 +119,12 @@ def test_replay_counts_a_file_and_compiles_nothing(mccmon, file):
     assert not mccmon.compiled
 
 
-def test_every_kernel_comes_compiled(installed):
+def test_every_kernel_comes_compiled_alone_or_within_another(installed):
     (package,) = installed.glob("lib/*/site-packages/mccmon")
-    kernels = {
-        ".".join((*file.relative_to(package.parent).with_suffix("").parts, name))
-        for file in package.rglob("*.py")
-        for name in re.findall(r"^@(?:kernel|loop)\ndef (\w+)", file.read_text(), re.MULTILINE)
-    }
+    source = "".join(f"{file.read_text()}\n\n" for file in package.rglob("*.py"))
+    compiled = re.findall(r"^@(kernel|loop|step)\ndef (\w+)(.*?)\n\n\n", source, re.MULTILINE | re.DOTALL)
+    kernels = {name for kind, name, _ in compiled if kind != "step"}
+    within = {name for _, _, body in compiled for name in re.findall(r"(\w+)\(", body)}
+    alone = {re.search(r"(\w+)-", file.name)[1] for file in package.glob("machine_code/*")}
     assert len(kernels) > 20
-    assert kernels <= {file.name.partition("-")[0] for file in package.glob("machine_code/*")}
+    assert not kernels - within - alone

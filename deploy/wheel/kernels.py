@@ -6,10 +6,16 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 import mccmon
 from mccmon import task
 from mccmon.base import compiled
+from mccmon.counting import Counting
 from mccmon.decode import decoder
+from mccmon.decode.formats import protobuf
+from mccmon.join import kernels as join_kernels
+from mccmon.settings.task import TaskSettings
 from mccmon.sources.kafka import reader
 
 ROWS = """\
@@ -22,11 +28,18 @@ id,timestamp,label_timestamp,model,prediction,score,label,country
 
 def count():
     task.warm_up()
+    # The join needs these only when it is full, or when settings change.
+    memory, flags = Counting(TaskSettings()).join._memory, np.zeros((1, 1), bool)
+    join_kernels.doom_older_than(memory, 0)
+    join_kernels.doom_models(memory, flags[0])
+    join_kernels.recode_classes(memory, np.zeros(1, np.uint16))
+    join_kernels.mark_waiting(memory, 0, flags[0], flags)
 
 
 def read():
     reader.warm_up()
     decoder.warm_up()
+    protobuf.split_indexes(b"\2\0")
 
 
 def replay():
@@ -35,6 +48,10 @@ def replay():
         evaluation = mccmon.evaluate(file, slices=["country"])
         evaluation.query(by=["day", "country"], errors=1)
         evaluation.gate("a", "b")
+        (file := Path(folder, "rows.jsonl")).write_text(
+            '{"prediction": 1, "label": 1, "timestamp": 1767225600}\n'
+        )
+        mccmon.evaluate(file)
 
 
 def files_used_by(work):
