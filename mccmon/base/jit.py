@@ -62,3 +62,18 @@ def prefetch(array: Any, index: Any) -> None:
     start = numba.intp(array.ctypes.data) + numba.intp(index) * array.itemsize
     _prefetch(start)
     _prefetch(start + array.itemsize - 1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _memcpy(_: Any, to: Any, start: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2]]
+        cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
+
+    return numba.void(*[numba.intp] * 3), generate
+
+
+@step
+def copy(target: Any, at: int, data: Any, start: int, size: int) -> None:
+    """From one array of bytes to another. For a few bytes it is far quicker than a loop or a slice."""
+    _memcpy(numba.intp(target.ctypes.data) + at, numba.intp(data.ctypes.data) + start, size)

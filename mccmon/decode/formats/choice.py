@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 
-import msgspec
 import numpy as np
 
 from mccmon.base.arrays import Bools
@@ -28,8 +27,7 @@ class Formats:
     def __init__(self, source: SourceSettings, limits: Limits, registry: SchemaRegistry | None) -> None:
         self._format = source.format
         self._key_format = source.key_format
-        self._nesting = limits.nesting
-        self._json = cache(self._new_json)
+        self._json = cache(partial(JsonFormat, nesting=limits.nesting))
         self._schemas = None
         if registry:
             from mccmon.decode.formats.schemas import Schemas
@@ -77,13 +75,6 @@ class Formats:
         """With the documents that are inside text. Other text stays as it is."""
         return values.converted(_MAY_OPEN_JSON[values.first_bytes()], partial(self._unframed, shape))
 
-    def _new_json(self, shape: Shape) -> JsonFormat:
-        if self._format != "open-inference":
-            return JsonFormat(shape, self._nesting)
-        from mccmon.decode.formats.open_inference import read_with_binary_outputs
-
-        return JsonFormat(shape, self._nesting, read_with_binary_outputs)
-
     def _unframed(self, shape: Shape, texts: Values) -> Values:
         if self._format == "open-inference":
             return self._inference(texts, np.zeros(len(texts), np.bool_), shape)
@@ -99,13 +90,13 @@ class Formats:
 
     def _inference(self, texts: Values, indexed: Bools, shape: Shape) -> Values:
         """Where `indexed`, Protobuf starts with a frame's message indexes."""
-        from mccmon.decode.formats.open_inference import read_indexed_protobuf, read_protobuf
+        from mccmon.decode.formats.open_inference import read_binary, read_indexed_protobuf
 
-        binary = texts.first_bytes() != ord("{")
-        # JSON may start with a line break, which is also Protobuf's first tag.
-        read_plain = partial(read_each, read=read_protobuf, second_try=msgspec.json.decode)
-        documents = texts.converted(~binary, self._json(shape).read).converted(binary & ~indexed, read_plain)
-        return documents.converted(binary & indexed, partial(read_each, read=read_indexed_protobuf))
+        documents = self._json(shape).read(texts)
+        rows = np.flatnonzero((documents.kind == RejectReason.MALFORMED) | (documents.kind < TEXT))
+        others = texts[rows].converted(~indexed[rows], partial(read_each, read=read_binary))
+        others = others.converted(indexed[rows], partial(read_each, read=read_indexed_protobuf))
+        return documents.replaced(rows, others)
 
 
 def _subjects(part: Messages, side: str) -> Coded:

@@ -12,8 +12,6 @@ from mccmon.decode.values.packed import lists_of, pack_chunks
 
 Read = Callable[[bytes], Any]
 """Makes a document of one message."""
-ReadAll = Callable[[Values], list[Any] | None]
-"""Makes one document of each message, or declines."""
 
 _CHUNK = 800
 """Messages at a time, so that their objects stay in the processor's cache."""
@@ -25,38 +23,24 @@ def split(texts: Values) -> list[bytes]:
     return _unpack(lists_of(texts, np.array([len(texts)])).data.data)
 
 
-def read_each(
-    texts: Values, read: Read, second_try: Read | None = None, shortcut: ReadAll | None = None
-) -> Values:
-    """`read` is on the hot path, and `second_try` gets what it refuses."""
+def read_each(texts: Values, read: Read) -> Values:
     reasons: dict[int, RejectReason] = {}
 
     def chunk(first: int) -> list[Any]:
-        some = texts[first : first + _CHUNK]
-        if shortcut and (documents := shortcut(some)) is not None:
-            return documents
-        messages, documents = split(some), []
+        messages, documents = split(texts[first : first + _CHUNK]), list[Any]()
         results = map(read, messages)
         while len(documents) < len(messages):
             try:
                 documents.extend(results)  # It keeps what it had when a message raises.
             except Exception as error:  # Each library has many ways of saying that bytes make no sense.
-                document = _rescue(messages[len(documents)], error, second_try)
-                if isinstance(document, RejectReason):
-                    reasons[first + len(documents)], document = document, None
-                documents.append(document)
+                too_deep = isinstance(error, RecursionError)
+                reasons[first + len(documents)] = (
+                    RejectReason.TOO_DEEP if too_deep else RejectReason.MALFORMED
+                )
+                documents.append(None)
         return documents
 
     values = pack_chunks(map(chunk, range(0, len(texts), _CHUNK)))
     if reasons:
         values.kind[list(reasons)] = list(reasons.values())
     return values
-
-
-def _rescue(message: bytes, error: Exception, second_try: Read | None) -> Any:
-    if isinstance(error, RecursionError):
-        return RejectReason.TOO_DEEP
-    try:
-        return second_try(message) if second_try else RejectReason.MALFORMED
-    except Exception:
-        return RejectReason.MALFORMED

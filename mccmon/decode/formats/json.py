@@ -1,115 +1,187 @@
-"""JSON → documents that hold only the wanted fields. msgspec does the parsing."""
+"""JSON → documents that hold only the wanted fields. yyjson parses, and no Python object is made."""
 
-import json
 import re
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from mccmon.base.arrays import Bools, Bytes, Ints
-from mccmon.base.jit import kernel, step
-from mccmon.decode.formats.documents import Read, read_each
+from mccmon.base.arrays import Bytes, Ints
+from mccmon.base.jit import loop, step
+from mccmon.decode.formats.documents import split
 from mccmon.decode.formats.shape import Shape
+from mccmon.decode.formats.yyjson import (
+    WORDS,
+    Parser,
+    after,
+    convert,
+    kind_of,
+    number_of,
+    parse,
+    parser_for,
+    size_of,
+)
 from mccmon.decode.rejects import RejectReason
-from mccmon.decode.values.column import Values
-from mccmon.decode.values.packed import packed
+from mccmon.decode.values.column import LIST, MAP, TEXT, Values, read_only
+from mccmon.decode.values.packed import (
+    LONGEST_HEAD,
+    Names,
+    describe,
+    find_name,
+    pack,
+    spelled,
+    write_bytes,
+    write_head,
+    write_size,
+)
 
-# Not JSON, but common: bare NaN, half of an emoji that was cut in two, and a byte order mark.
-_NEARLY_JSON = re.compile(rb"NaN|Infinity|\\u[dD]|\xef\xbb\xbf")
-_NO_STRUCT_NAME = re.compile(r'["\\\x00-\x1f]')
-_SCALARS = str | int | float | bool | None
+_MALFORMED, _TOO_DEEP = RejectReason.MALFORMED.value, RejectReason.TOO_DEEP.value
+_PACKED_BYTES_PER_BYTE = 3
+"""At most. Two digits and a comma may become nine bytes."""
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
+"""Its group is half of a surrogate pair, as is left where a text was cut inside an emoji."""
+
+
+class _Wanted(NamedTuple):
+    """A `Shape` as arrays. Name 0 stands for the root, and each name may have a range of others below it."""
+
+    names: Names
+    first: Ints
+    stop: Ints
+
+    @classmethod
+    def of(cls, shape: Shape) -> "_Wanted":
+        names, nodes, ranges = [""], [shape], []
+        for node in nodes:
+            below = node.names if node.only_named else ()
+            ranges.append((len(names), len(names) + len(below)))
+            names += below
+            nodes += [node.steps[name] for name in below]
+        return cls(spelled(tuple(names)), *np.array(ranges).T.copy())
+
+
+_OPEN = np.dtype([("kind", "i8"), ("end", "i8"), ("name", "i8"), ("head", "i8"), ("size", "i8")])
+"""A list or map that is being written: where it ends in the pool, and where its head is in the target."""
 
 
 class JsonFormat:
-    def __init__(self, shape: Shape, nesting: int, second_try: Read | None = None) -> None:
-        self._type = _type(shape, events=True)
-        self._decoder = msgspec.json.Decoder(self._type)
+    def __init__(self, shape: Shape, nesting: int) -> None:
+        self._wanted = _Wanted.of(shape)
         self._nesting = nesting
-        self._second_try = second_try
 
     def read(self, texts: Values) -> Values:
-        too_deep = _too_deep(texts.data, texts.number, texts.length, self._nesting)
-        if np.count_nonzero(too_deep):
-            emptied = Values.texts(texts.data, texts.number, texts.length * ~too_deep)
-            return self.read(emptied).marked(too_deep, RejectReason.TOO_DEEP)
-        return read_each(texts, self._decoder.decode, self._leniently, self._in_one_call)
+        """Damaged characters cost a message nothing, unless they are in a wanted field."""
+        documents = self._read(texts)
+        if not documents.holds(_MALFORMED):
+            return documents
+        rows = np.flatnonzero(documents.kind == _MALFORMED)
+        mended = self._read(pack([*map(_mended, split(texts[rows]))]))
+        whole = (mended.kind >= TEXT) & (mended.kind <= MAP)
+        as_bytes = Values.texts(mended.data, mended.number, mended.length * whole)
+        sound = np.flatnonzero(whole & [_REPLACEMENT not in each for each in split(as_bytes)])
+        return documents.replaced(rows[sound], mended[sound])
 
-    def _in_one_call(self, texts: Values) -> list[Any] | None:
-        """The documents, if every message is exactly one object.
-
-        Nowhere inside JSON can a `}`, a line break and a `{` follow each other. So no document can run on
-        into the next message, and a message that holds two shows in the count.
-        """
-        try:
-            documents = self._decoder.decode_lines(_as_lines(texts.data, texts.number, texts.length).data)
-        except (msgspec.MsgspecError, UnicodeError, RecursionError):
-            return None
-        return documents if len(documents) == len(texts) else None
-
-    def _leniently(self, message: bytes) -> Any:
-        if self._second_try and (document := self._second_try(message)) is not None:
-            return packed(document)
-        if _NEARLY_JSON.search(message):
-            return packed(msgspec.convert(json.loads(message.decode("utf-8-sig")), self._type))
-        return RejectReason.MALFORMED
-
-
-def _type(shape: Shape, events: bool = False) -> Any:
-    """It accepts any JSON, so that a wrong type is judged with the field that has it."""
-    if not shape.only_named or any(map(_NO_STRUCT_NAME.search, shape.names)):
-        return Any
-    names = {f"field{index}": name for index, name in enumerate(shape.names)}
-    fields = [(field, _type(shape.steps[name]), msgspec.UNSET) for field, name in names.items()]
-    one: Any = msgspec.defstruct("Document", fields, rename=names, gc=False) | _SCALARS
-    return one | (list[one | list[Any]] if events else list[Any])
+    def _read(self, texts: Values) -> Values:
+        longest, count = int(texts.length.max()), len(texts)
+        parser, stack = parser_for(longest), np.empty(self._nesting + 1, _OPEN)
+        kind, number, length = np.empty(count, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
+        spare = _PACKED_BYTES_PER_BYTE * longest + 2 * LONGEST_HEAD
+        target, done, used = np.empty(int(texts.length.sum()) + spare, np.uint8), 0, 0
+        while True:
+            done, used = _read(
+                parser, self._wanted, stack, texts.columns, (target, kind, number, length), done, used, spare
+            )
+            if done == count:
+                return Values(read_only(target[:used]), kind, number, length)
+            target = np.concatenate([target, target])
 
 
-@kernel
-def _as_lines(data: Bytes, start: Ints, length: Ints) -> Bytes:
-    """The messages with a line break after each, or nothing unless all start with `{` and end with `}`."""
-    lines = np.empty(length.sum() + len(start), np.uint8)
-    at = np.uint64(0)
-    for row in range(len(start)):
-        first, size = np.uint64(start[row]), np.uint64(length[row])
-        while size and data[first + size - np.uint64(1)] in (ord("\n"), ord("\r")):
-            size -= np.uint64(1)
-        if size < 2 or data[first] != ord("{") or data[first + size - np.uint64(1)] != ord("}"):
-            return lines[:0]
-        for i in range(size):
-            lines[at + i] = data[first + i]
-        lines[at + size] = ord("\n")
-        at += size + np.uint64(1)
-    return lines[:at]
+def _mended(message: bytes) -> bytes:
+    """Without a byte order mark, and with the replacement character for whatever is no character."""
+    text = message.decode("utf-8-sig", "replace").encode()
+    return _ESCAPE.sub(lambda escape: _REPLACEMENT if escape[1] else escape[0], text)
 
 
 @step
-def _depth(data: Bytes, at: int, end: int) -> int:
-    depth = deepest = 0
-    quoted = False
-    while at < end:
-        byte = data[np.uint64(at)]
-        if byte == ord('"'):
-            quoted = not quoted
-        elif quoted:
-            at += byte == ord("\\")
+def _is_too_deep(parser: Parser, at: int, stack: np.ndarray) -> bool:
+    limit, depth, end = len(stack) - 1, 0, after(parser, at)
+    while at < end and end - at > WORDS * (limit - depth):
+        while depth and at >= stack[depth - 1].end:
+            depth -= 1
+        if kind_of(parser, at) >= LIST:
+            if depth == limit:
+                return True
+            stack[depth].end = after(parser, at)
+            depth += 1
+            if depth < limit and after(parser, at) == at + WORDS * (1 + size_of(parser, at)):
+                at += WORDS * size_of(parser, at)  # Its elements have nothing inside.
+        at += WORDS
+    return False
+
+
+@step
+def _write_value(parser: Parser, at: int, target: Bytes, to: int) -> int:
+    """Of a list or a map, only the head."""
+    convert(parser, at)
+    kind, number, size = kind_of(parser, at), number_of(parser, at), size_of(parser, at)
+    to = write_head(target, to, kind, number if kind < TEXT else size)
+    return write_bytes(target, to, parser.pool, number, size) if kind == TEXT else to
+
+
+@step
+def _write_document(
+    parser: Parser, at: int, wanted: _Wanted, stack: np.ndarray, target: Bytes, to: int
+) -> int:
+    """Write what is wanted of the value at `at`. A list's elements are wanted as the list itself is."""
+    name = depth = 0
+    while True:
+        kind, end = kind_of(parser, at), after(parser, at)
+        if kind >= LIST and wanted.first[name] < wanted.stop[name]:
+            opened, depth = stack[depth], depth + 1
+            opened.kind, opened.end, opened.name, opened.head, opened.size = kind, end, name, to, 0
+            end = at + WORDS
+        while at < end:
+            to, at = _write_value(parser, at, target, to), at + WORDS
+        name = -1
+        while depth and name < 0:
+            inside = stack[depth - 1]
+            if at == inside.end:
+                write_size(target, inside.head, inside.size)
+                depth -= 1
+            elif inside.kind == LIST:
+                name, inside.size = inside.name, inside.size + 1
+            else:
+                key, size = number_of(parser, at), size_of(parser, at)
+                name = find_name(
+                    wanted.names, wanted.first[inside.name], wanted.stop[inside.name], parser.pool, key, size
+                )
+                if name >= 0:
+                    to, inside.size = _write_value(parser, at, target, to), inside.size + 1
+                at = at + WORDS if name >= 0 else after(parser, at + WORDS)
+        if name < 0:
+            return to
+
+
+@loop
+def _read(
+    parser: Parser,
+    wanted: _Wanted,
+    stack: np.ndarray,
+    texts: tuple[Bytes, Bytes, Ints, Ints],
+    documents: tuple[Bytes, Bytes, Ints, Ints],
+    done: int,
+    used: int,
+    spare: int,
+) -> tuple[int, int]:
+    """Go on while the target has `spare` bytes left. Returns the rows done and the bytes used by then."""
+    (data, _, starts, lengths), (target, kind, number, length) = texts, documents
+    while done < len(kind) and used + spare <= len(target):
+        root = parse(parser, data, starts[done], lengths[done])
+        if not root or _is_too_deep(parser, root, stack):
+            kind[done], number[done], length[done] = _TOO_DEEP if root else _MALFORMED, 0, 0
         else:
-            depth += (byte | 0x20 == ord("{")) - (byte | 0x20 == ord("}"))  # Square brackets too.
-            deepest = max(deepest, depth)
-            if deepest and not depth:  # What follows is not JSON.
-                break
-        at += 1
-    return deepest
-
-
-@kernel
-def _too_deep(data: Bytes, start: Ints, length: Ints, limit: int) -> Bools:
-    found = np.zeros(len(start), np.bool_)
-    for row in range(len(start)):
-        # Counting is done many bytes at a time, and clears nearly every message.
-        first, opened = np.uint64(start[row]), np.int32(0)
-        for i in range(np.uint64(length[row])):
-            opened = np.int32(opened + (np.uint8(data[first + i] | 0x20) == np.uint8(ord("{"))))
-        if opened > limit:
-            found[row] = _depth(data, start[row], start[row] + length[row]) > limit
-    return found
+            end = _write_document(parser, root, wanted, stack, target, used)
+            kind[done], number[done] = describe(target, used)
+            length[done], used = end - number[done], end
+        done += 1
+    return done, used

@@ -33,7 +33,11 @@ _MESSAGES = {
 }  # fmt: skip
 
 
-def read_protobuf(message: bytes) -> dict[str, Any]:
+def read_binary(message: bytes) -> dict[str, Any]:
+    return _read_with_binary_outputs(message) if message.startswith(b"{") else _read_protobuf(message)
+
+
+def _read_protobuf(message: bytes) -> dict[str, Any]:
     response = _response_type().FromString(message)
     raw = response.raw_output_contents
     outputs = [
@@ -50,13 +54,11 @@ def read_protobuf(message: bytes) -> dict[str, Any]:
 
 
 def read_indexed_protobuf(message: bytes) -> dict[str, Any]:
-    return read_protobuf(split_indexes(message)[1])
+    return _read_protobuf(split_indexes(message)[1])
 
 
-def read_with_binary_outputs(message: bytes) -> dict[str, Any] | None:
-    """JSON that is followed by the raw bytes of some outputs. None for any other message."""
-    if b'"binary_data_size"' not in message:
-        return None
+def _read_with_binary_outputs(message: bytes) -> dict[str, Any]:
+    """JSON that is followed by the raw bytes of some outputs."""
     end = json.JSONDecoder().raw_decode(message.decode("latin-1"))[1]
     response: dict[str, Any] = msgspec.json.decode(message[:end])
     for output in response["outputs"]:

@@ -1,19 +1,19 @@
-"""Python documents → `Values`, and the steps into lists and maps.
+"""Documents → `Values`, and the steps into lists and maps.
 
-Reading one attribute of each document from Python would cost more than parsing it. So msgspec writes a whole
-batch as MessagePack in one call, and kernels walk that. They never see MessagePack from outside.
+Reading one attribute of each document from Python would cost more than parsing it. So documents of every
+format are written as MessagePack, and kernels walk that. They never see MessagePack from outside.
 """
 
 import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints
-from mccmon.base.jit import kernel, step
+from mccmon.base.jit import copy, kernel, step
 from mccmon.decode.rejects import FIRST_REASON
 from mccmon.decode.values.column import (
     BOOL,
@@ -39,13 +39,21 @@ _TAGS = {
     0xDC: (LIST, 2), 0xDD: (LIST, 4), 0xDE: (MAP, 2), 0xDF: (MAP, 4),
 }  # fmt: skip
 _KINDS, _WIDTHS = np.array([_TAGS.get(tag, (NULL, 0)) for tag in range(256)], np.uint8).T.copy()
-_LONGEST_HEAD = 9
-_WIDEST_TAGS = np.array([0xC0, 0xC0, 0xC2, 0xD3, 0xCF, 0xCB, 0xD3, 0xD3, 0xC6, 0xDD], np.uint8)
-"""For each kind up to LIST, the tag that can hold any value of it."""
+LONGEST_HEAD = 9
+_WIDEST_TAGS = np.array([0xC0, 0xC0, 0xC2, 0xD3, 0xCF, 0xCB, 0xD3, 0xD3, 0xDB, 0xDD, 0xDF], np.uint8)
+"""For each kind, the tag that can hold any value of it."""
+_BINARY = 0xC6
+
+
+class Names(NamedTuple):
+    """Some names end to end, for a kernel to search."""
+
+    data: Bytes
+    bounds: Ints
 
 
 def pack(documents: Sequence[Any]) -> Values:
-    """Documents are made of JSON's types, bytes and structs. They hold no datetime."""
+    """Documents are made of JSON's types and bytes. They hold no datetime."""
     return pack_chunks([documents])
 
 
@@ -75,7 +83,7 @@ def packed(document: Any) -> msgspec.Raw:
 
 def members(values: Values, names: tuple[str, ...]) -> list[Values]:
     """The named fields of each map. A reject reason is handed down to them all."""
-    kind, number, length = _members(values.data, values.kind, values.number, *_spelled(names))
+    kind, number, length = _members(values.data, values.kind, values.number, spelled(names))
     return [Values(values.data, kind[i], number[i], length[i]) for i in range(len(names))]
 
 
@@ -97,9 +105,22 @@ def lists_of(items: Values, size: Ints) -> Values:
 
 
 @lru_cache(maxsize=1024)
-def _spelled(names: tuple[str, ...]) -> tuple[Bytes, Ints]:
+def spelled(names: tuple[str, ...]) -> Names:
     encoded = [name.encode() for name in names]
-    return np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)])
+    return Names(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)]))
+
+
+@step
+def find_name(names: Names, first: int, stop: int, data: Bytes, key: int, size: int) -> int:
+    """Which of the names from `first` to `stop` these bytes spell, or -1."""
+    for index in range(first, stop):
+        name, same = names.bounds[np.uint64(index)], 0
+        if names.bounds[np.uint64(index + 1)] - name == size:
+            while same < size and data[np.uint64(key + same)] == names.data[np.uint64(name + same)]:
+                same += 1
+            if same == size:
+                return index
+    return -1
 
 
 @step
@@ -120,8 +141,15 @@ def _head(data: Bytes, at: int) -> tuple[Any, Any, Any]:
 
 
 @step
+def describe(data: Bytes, at: int) -> tuple[int, int]:
+    """The kind and number of the item at `at`, as `Values` holds them."""
+    kind, size, content = _head(data, at)
+    return kind, size if kind < TEXT else content if kind == TEXT else at
+
+
+@step
 def _item(data: Bytes, at: int) -> tuple[int, int, int]:
-    """The kind and number of the item at `at`, as `Values` holds them, and where the item ends."""
+    """Like `describe`, and where the item ends."""
     kind, size, end = _head(data, at)
     if kind < TEXT:
         return kind, size, end
@@ -158,8 +186,8 @@ def _elements(data: Bytes, lists: Ints, total: int) -> tuple[Bytes, Ints, Ints]:
 
 
 @kernel
-def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Bytes, bounds: Ints) -> tuple[Bytes, Ints, Ints]:
-    count = len(bounds) - 1
+def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Names) -> tuple[Bytes, Ints, Ints]:
+    count = len(names.bounds) - 1
     shape = (count, len(kinds))
     kind, number, length = np.zeros(shape, np.uint8), np.empty(shape, np.int64), np.empty(shape, np.int64)
     for row in range(len(kinds)):
@@ -168,56 +196,62 @@ def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Bytes, bounds: Ints
                 kind[field, row] = kinds[row]
             continue
         _, size, at = _head(data, starts[row])
-        field = -1
         for _ in range(size):
             key_kind, key, at = _item(data, at)
-            key_size = at - key if key_kind == TEXT else -1
+            field = find_name(names, 0, count, data, key, at - key if key_kind == TEXT else -1)
             found, value, at = _item(data, at)
-            # Structs keep the order of `names`, so the search starts after the last hit.
-            for _ in range(count):
-                field = field + 1 if field + 1 < count else 0
-                name = bounds[np.uint64(field)]
-                if bounds[np.uint64(field + 1)] - name != key_size:
-                    continue
-                same = 0
-                while same < key_size and data[np.uint64(key + same)] == names[np.uint64(name + same)]:
-                    same += 1
-                if same == key_size:
-                    kind[field, row], number[field, row], length[field, row] = found, value, at - value
-                    break
+            if field >= 0:
+                kind[field, row], number[field, row], length[field, row] = found, value, at - value
     return kind, number, length
 
 
 @step
-def _write_head(target: Bytes, at: int, kind: int, number: int) -> int:
+def write_head(target: Bytes, at: int, kind: int, number: int) -> int:
     """The reverse of `_head`. Returns where the content starts."""
-    tag = _WIDEST_TAGS[kind] + (number if kind == BOOL else 0)
-    width = int(np.int64(_WIDTHS[tag]))
-    target[np.uint64(at)] = tag
-    for i in range(width):
-        target[np.uint64(at + width - i)] = number >> (8 * i) & 0xFF
-    return at + 1 + width
+    if (kind == TEXT or INTEGER <= kind <= UNSIGNED) and 0 <= number < 32:
+        target[np.uint64(at)] = number + 0xA0 * (kind == TEXT)
+        return at + 1
+    target[np.uint64(at)] = _WIDEST_TAGS[kind] + (number if kind == BOOL else 0)
+    if kind >= TEXT:
+        return write_size(target, at, number)
+    for i in range(8):
+        target[np.uint64(at) + np.uint64(8 - i)] = number >> (8 * i) & 0xFF
+    return at + (1 if kind <= BOOL else 9)
+
+
+@step
+def write_size(target: Bytes, head: int, size: int) -> int:
+    """Into the head of a long text, or of any list or map. Returns where the content starts."""
+    for i in range(4):
+        target[np.uint64(head) + np.uint64(4 - i)] = size >> (8 * i) & 0xFF
+    return head + 5
+
+
+@step
+def write_bytes(target: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
+    copy(target, at, data, start, size)
+    return at + size
 
 
 @kernel
 def _lists_of(data: Bytes, kinds: Bytes, number: Ints, length: Ints, size: Ints) -> tuple[Bytes, Ints, Ints]:
-    room = _LONGEST_HEAD * (len(size) + len(kinds))
+    room = LONGEST_HEAD * (len(size) + len(kinds))
     for item in range(len(kinds)):
         room += length[item] if TEXT <= kinds[item] <= MAP else 0
     target, start, extent = np.empty(room, np.uint8), np.empty_like(size), np.empty_like(size)
     at = item = 0
     for row in range(len(size)):
         start[row] = at
-        at = _write_head(target, at, LIST, size[row])
+        at = write_head(target, at, LIST, size[row])
         for _ in range(size[row]):
             kind = kinds[item] if kinds[item] <= MAP else NULL
-            if kind <= TEXT:
-                at = _write_head(target, at, kind, length[item] if kind == TEXT else number[item])
+            if kind < TEXT:
+                at = write_head(target, at, kind, number[item])
+            if kind == TEXT:  # As bytes, since it may not be UTF-8.
+                target[at] = _BINARY
+                at = write_size(target, at, length[item])
             if kind >= TEXT:
-                to, origin = np.uint64(at), np.uint64(number[item])
-                for i in range(np.uint64(length[item])):
-                    target[to + i] = data[origin + i]
-                at += length[item]
+                at = write_bytes(target, at, data, number[item], length[item])
             item += 1
         extent[row] = at - start[row]
     return target[:at], start, extent
