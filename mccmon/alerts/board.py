@@ -25,6 +25,7 @@ HISTORY_LENGTH = 1_000
 class _LastEvaluation(msgspec.Struct):
     time: int = NO_TIME
     windows_in_use: list[str] = []
+    calm_for: int = 0
     firing: list[tuple[str, str, int]] = []
     """Name, model and since when."""
     tests: dict[str, dict[int, Test]] = {}
@@ -57,6 +58,11 @@ class Board(Composite):
         """The windows that threshold alerts judged at the last evaluation."""
         return self._last.value.windows_in_use
 
+    @property
+    def calm_until(self) -> int:
+        """Before this time no threshold alert can change, unless traffic surges."""
+        return self._last.value.time + self._last.value.calm_for
+
     def observe(self, observations: Observations, now: int) -> None:
         self.learned.observe(observations, now)
         self._late.observe(observations, self.learned.backfill_after)
@@ -86,6 +92,7 @@ class Board(Composite):
             self._note(Transition(changed_at(alert), model, name, fires, alert.message if alert else ""))
         last.time, since = view.now, {(name, model): time for name, model, time in last.firing}
         last.windows_in_use = sorted({name for each in self._thresholds for name in each.windows_in_use})
+        last.calm_for = min((each.calm_for for each in self._thresholds), default=0)
         if export:
             self._exported.value = tuple(self._as_exported(a, since.get(key)) for key, a in alerts.items())
 

@@ -38,7 +38,11 @@ class Readings:
     @classmethod
     def take(cls, rule: AlertRule, view: View) -> "Readings":
         windows = [rule.window] if rule.window else [*view.lengths] or [view.settings.window_names[0]]
-        taken = [_read(rule, view, window) for window in windows]
+        taken = [_read(rule, view, windows[0])]
+        # A test is never judged by a longer window than the first that has ample pairs for it.
+        while len(taken) < len(windows) and np.sum(taken[-1][1][-1] >= _AMPLE_EVIDENCE) < _tests(rule, view):
+            taken.append(_read(rule, view, windows[len(taken)]))
+        taken += [(np.empty(0, np.int64), np.empty((4, 0)))] * (len(windows) - len(taken))
         keys, columns = distinct(np.concatenate([keys for keys, _ in taken]))
         rows = np.repeat(np.arange(len(windows)), [len(keys) for keys, _ in taken])
         table = np.full((4, len(windows), len(keys)), np.nan)
@@ -51,6 +55,14 @@ class Readings:
         ample[-1] = True
         best: Ints = ample.argmax(axis=0)
         return best
+
+
+def _tests(rule: AlertRule, view: View) -> int:
+    """How many the rule can have at most."""
+    names, count = view.names, 1
+    if rule.slice:
+        count = len(names.slice_values[view.settings.slices.index(rule.slice)])
+    return count * len(names.models) * (len(names.classes) if rule.per_class else 1)
 
 
 def _read(rule: AlertRule, view: View, window: str) -> tuple[Ints, Floats]:

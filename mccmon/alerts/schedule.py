@@ -37,8 +37,11 @@ class Schedule(Composite):
     def evaluated(self) -> None:
         self._unevaluated.value = 0
 
-    def next_evaluation(self, now: int, coming: Ints, windows_in_use: Iterable[str]) -> int:
-        """The first evaluation after `now`, if events are to arrive at the times `coming`."""
+    def next_evaluation(self, now: int, coming: Ints, windows_in_use: Iterable[str], calm_until: int) -> int:
+        """The first evaluation after `now`, if events are to arrive at the times `coming`.
+
+        No threshold alert is expected to change before `calm_until`, so only the hourly ones are due earlier.
+        """
         steps = [self._steps.get(name, HOUR if name == ALL else _LEAST_STEP) for name in windows_in_use]
         step = min(steps, default=self._finest)
         if now - self._last_event.value > self._memory:  # Decades of nothing cost no work.
@@ -47,7 +50,7 @@ class Schedule(Composite):
         lacking = _EVENTS_PER_EVALUATION - self._unevaluated.value
         if lacking <= len(coming):
             due = min(due, _after(int(coming[lacking - 1]) if lacking > 0 else now, step))
-        return due
+        return max(due, min(calm_until // step * step, _after(now, HOUR)))
 
 
 def _after(time: int, step: int) -> int:
