@@ -1,6 +1,5 @@
 """One shard: it forwards its share of the input, and joins the events of its share of the ids."""
 
-import threading
 import time
 import zlib
 from collections import Counter
@@ -15,6 +14,7 @@ from pydantic import ByteSize
 from mccmon.base.arrays import Records
 from mccmon.base.durable import Composite, Document, Durable, Stored
 from mccmon.base.time import NO_TIME, wall_clock
+from mccmon.base.turns import turns
 from mccmon.cluster import messages
 from mccmon.cluster.conform import Conformer
 from mccmon.cluster.flow_control import FlowControl
@@ -136,14 +136,10 @@ class ShardState(Composite):
 
 
 class Shard(Role):
-    def __init__(
-        self, topics: InternalTopics, settings: TaskSettings, number: int, turn: threading.Lock
-    ) -> None:
-        """A member's shards take turns to compute: fighting for the interpreter would double the cost."""
+    def __init__(self, topics: InternalTopics, settings: TaskSettings, number: int) -> None:
         super().__init__(topics, f"shard {number}", number)
         self._settings = settings
         self._number = number
-        self._turn = turn
         self._was_live = False
         """Whether its inbox had caught up at the last poll, so that what comes now is news."""
 
@@ -163,7 +159,7 @@ class Shard(Role):
             ends, read = time.monotonic() + ROUND_SECONDS, 0
             gaps: list[Gap] = []
             while time.monotonic() < ends and store.outbox_bytes < _ROUND_BYTES:
-                with self._turn:
+                with turns.to_read():
                     handled = self._receive(inbox, state, store, progress)
                     if not state.flow.value.must_wait:
                         delivery = feed.poll(0)

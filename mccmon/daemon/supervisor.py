@@ -40,6 +40,7 @@ class Supervisor:
             raise errors[0]
         for job in self._jobs.values():
             job.tend()
+        memory.tend(self.settings)
         before, self._clock_step = self._clock_step, wall_clock.step
         if self._clock_step.number > before.number and (problem := self._clock_step.problem):
             log.warning("%s", problem)

@@ -12,6 +12,7 @@ from functools import partial
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.process import release_spare_memory
 from mccmon.base.time import LASTING_STEP, NO_TIME, SECOND, iso, spell_duration, wall_clock
+from mccmon.base.turns import turns
 from mccmon.daemon import memory
 from mccmon.daemon.backfill import Backfill
 from mccmon.daemon.feed import Feed, OpenReaders
@@ -161,7 +162,7 @@ class Worker(threading.Thread):
         """Count one delivery, and return the seconds to rest before the next."""
         before = self._progress
         was_behind = before is Progress.BACKLOG or feed.lagging
-        with memory.turn() if was_behind else nullcontext():
+        with turns.to_read() if was_behind else nullcontext():
             messages = self._count_next(task, feed, backfill, 0 if was_behind else pace.poll_seconds)
         pace.has_news |= messages > 0 or self._progress is not before
         is_live = self._progress is Progress.LIVE
@@ -218,8 +219,6 @@ class Worker(threading.Thread):
         operation = Operation(wall_clock(), self._progress, self.ready, sources, self._checkpoints)
         self.snapshot = replace(task.snapshot(), operation=operation)
         journal.note(self.snapshot, operation)
-        if self.snapshot.reduced:  # Memory is short, and the last snapshot has just been let go.
-            release_spare_memory()
 
     def _save(self, checkpoint: Checkpoint | None, feed: Feed) -> None:
         if checkpoint is None:

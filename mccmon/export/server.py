@@ -1,4 +1,4 @@
-"""The HTTP server. It renders only when asked, from a snapshot, so it never holds up reading."""
+"""The HTTP server. It renders only when asked, and from a snapshot, so it needs no lock on a task."""
 
 import asyncio
 import threading
@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from mccmon.base.process import release_spare_memory
+from mccmon.base.turns import turns
 from mccmon.export.answers.routes import Questions
 from mccmon.export.connections import ImpatientProtocol, bind
 from mccmon.export.page.routes import page_routes
@@ -24,7 +24,6 @@ from mccmon.export.status.render import render_status
 from mccmon.snapshot import Snapshot
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_LARGE_BODY = 2**20
 _JSON_TYPE = "application/json"
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -96,9 +95,8 @@ class _Rendering:
             if (snapshot := self._latest()) is None:
                 return None
             if snapshot is not self._rendered():
-                self._body, self._rendered = self._render(snapshot), weakref.ref(snapshot)
-                if len(self._body) > _LARGE_BODY:  # Making it took several times as much.
-                    release_spare_memory()
+                with turns.to_answer():
+                    self._body, self._rendered = self._render(snapshot), weakref.ref(snapshot)
             return self._body
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from mccmon.base.arrays import Floats, Ints
+from mccmon.base.arrays import Floats, Ints, reserved
 from mccmon.base.durable import Change, Document, Stored
 from mccmon.base.table import Table
 from mccmon.base.time import NEVER, NO_TIME
@@ -94,9 +94,9 @@ class Join:
             model_totals=totals.by_model,
             class_totals=totals.by_class,
             cursor=np.zeros(1, CURSOR),
-            changes=np.zeros(changes, CHANGE),
+            changes=reserved(changes, CHANGE),
             change_slices=np.zeros((changes, 0), np.uint16),
-            touched=np.zeros(changes, np.int32),
+            touched=reserved(changes, np.int32),
             champion=NONE,
             challenger=NONE,
             settling=False,

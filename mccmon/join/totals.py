@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from mccmon.base.arrays import Ints, Records
+from mccmon.base.arrays import Ints, Records, reserved
 from mccmon.base.durable import Change, Document, Stored
 from mccmon.join.names import Vocabularies
 from mccmon.join.recoding import NamesInUse, Recoding
@@ -47,7 +47,7 @@ class JoinCounters:
     """The same by code, for the join's kernels to add to. Durable."""
 
     def __init__(self, vocabularies: Vocabularies, pairs_made: Ints) -> None:
-        self.by_model, self.by_class = np.zeros(CODES, MODEL_TOTALS), np.zeros(CODES, CLASS_TOTALS)
+        self.by_model, self.by_class = reserved(CODES, MODEL_TOTALS), reserved(CODES, CLASS_TOTALS)
         self._vocabularies, self._pairs_made = vocabularies, pairs_made
         self._stored = Document("join/totals", JoinTotals, JoinTotals())
 

@@ -15,6 +15,8 @@ _STAGES: Sequence[Callable[[Window], bool]] = (
 """What to give up, the least useful first. Each says whether there was any of it left in that window."""
 
 _SHARE_OF_SERIES = 1 / 3
+_MOST_FOR_SERIES = 1 / 2
+"""Tables of series never shrink, so the equal shares of those that come later must end somewhere."""
 _SHARE_OF_HISTORY = 1 / 4
 _ROOM_TO_GROW = 1.2
 _NEGLIGIBLE = 0.02
@@ -47,7 +49,8 @@ class WindowBudget:
 
     def for_series(self, owner: object, used: int) -> int:
         """The bytes that a table of series may grow to, if it takes this many now. It need never shrink."""
-        return self._series.allowance(owner, used, int(self.total * _SHARE_OF_SERIES))
+        share = self._series.allowance(owner, used, int(self.total * _SHARE_OF_SERIES))
+        return min(share, used + max(int(self.total * _MOST_FOR_SERIES) - self._series.used, 0))
 
     def for_history(self, owner: object, used: int) -> int:
         """The bytes that a task's history may take, if it takes this many now."""

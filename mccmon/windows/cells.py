@@ -118,13 +118,17 @@ class Cells:
 
     def _by(self, facet: int) -> Breakdown:
         if (breakdown := self._breakdowns.get(facet)) is None:
-            rows = select(self.rows, self.rows["facet"] == facet)
-            bucketed = select(self.bucketed, self.bucketed["facet"] == facet)
+            rows, bucketed = _of_facet(self.rows, facet), _of_facet(self.bucketed, facet)
             breakdown = Breakdown.of(rows, rows["value"], bucketed)
             # A slice's figures take several times the memory of its rows, and are seldom needed twice.
             if facet < FIRST_SLICE or len(self.rows) <= _FEW_ROWS:
                 self._breakdowns[facet] = breakdown
         return breakdown
+
+
+def _of_facet(rows: Records, facet: int) -> Records:
+    wanted = rows["facet"] == facet
+    return rows if wanted.all() else select(rows, wanted)
 
 
 def stand_ins(

@@ -84,7 +84,7 @@ class Page(msgspec.Struct, frozen=True, array_like=True):
         count = np.ascontiguousarray(rows["count"])
         amounts = np.array([rows["weight"], rows["square"]], "<f8")
         columns = [hours, small, count, *([amounts] if (amounts != count).any() else [])]
-        return cls(shelf, len(rows), _pack(names), zstandard.compress(b"".join(c.data for c in columns), 1))
+        return cls(shelf, len(rows), _pack(names), _compressed(b"".join(c.data for c in columns)))
 
     @property
     def size(self) -> int:
@@ -129,8 +129,13 @@ def _renumber(codes: Ints, names: Sequence[str]) -> list[str]:
     return [names[code] for code in used.tolist()]
 
 
+def _compressed(data: bytes) -> bytes:
+    # A copy, since zstandard's own result keeps all the memory that the worst case would have needed.
+    return bytes(memoryview(zstandard.compress(data, 1)))
+
+
 def _pack(names: Iterable[list[str]]) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode([*names]), 1)
+    return _compressed(msgspec.msgpack.encode([*names]))
 
 
 def _unpack(packed: bytes) -> list[list[str]]:

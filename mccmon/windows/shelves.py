@@ -17,6 +17,8 @@ from mccmon.windows.tally import joined, netted
 _PAGE_PREFIX = "history/page/"
 _PART_BYTES = 2**19
 """Small enough for a Kafka record."""
+_MOST_MERGED_ROWS = 2**18
+"""Merging or reading a page takes about 200 bytes for each of its rows, and compressed they take 5."""
 _PAGE_OVERHEAD = 400
 """The bytes that a page takes beside its content."""
 
@@ -36,7 +38,7 @@ class Shelves:
 
     def add(self, shelf: Shelf, rows: Records, book: Codebook) -> None:
         pages = [*self.pages.get(shelf, ())]
-        while pages and pages[-1].length <= 2 * len(rows):
+        while pages and pages[-1].length <= min(2 * len(rows), _MOST_MERGED_ROWS - len(rows)):
             rows = joined([rows_of([pages.pop()], book), rows])
             rows = netted(rows, rows["bucket"].copy())
         self.put(shelf, (*pages, *([Page.of(shelf, rows, book)] if len(rows) else [])))

@@ -328,7 +328,11 @@ class Trend(Timed):
 
     def coarsen(self, fewest_steps: int) -> bool:
         buckets = self.tally.rows["bucket"]
-        return bool(np.ptp(buckets) >= 2 * fewest_steps) and self._double_step()
+        return bool(len(buckets) and np.ptp(buckets) >= 2 * fewest_steps) and self._double_step()
+
+    def drop_pairs(self) -> bool:
+        """Charts of more than a day come from the history, as far back as that goes."""
+        return self._reduce_to(Detail.NOTHING)
 
     def _first(self, now: int) -> int:
         return self._began.value // self.step

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from mccmon.base.errors import Unavailable
+from mccmon.base.turns import turns
 from mccmon.export.page.data import page_data
 from mccmon.export.page.render import chart_library, render_page
 from mccmon.snapshot import Snapshot
@@ -28,7 +29,8 @@ def page_routes(latest: Callable[[], Snapshot | None]) -> list[Route]:
         if (snapshot := latest()) is None:
             return PlainTextResponse("Restoring the saved state.\n", 503, {"Retry-After": "1"})
         try:
-            body = msgspec.json.encode(page_data(snapshot, request.query_params))
+            with turns.to_answer():
+                body = msgspec.json.encode(page_data(snapshot, request.query_params))
         except Unavailable as error:  # The ids moved while they were read.
             return PlainTextResponse(f"{error}\n", 409)
         return Response(body, 200, _HEADERS, "application/json")

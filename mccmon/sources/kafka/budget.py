@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
-_IDLE_SECONDS = 5
+_IDLE_SECONDS = 30
+"""Among many readers with backlogs, each waits seconds for its next turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,9 @@ class Budget:
     least: int = 32 << 10
     most: int = 4 << 20
     """The range of one partition's share of those. It gets at least one batch, however large."""
-    worthwhile: int = 3 << 20
+    worthwhile: int = 2 << 20
     """The least share of one reader. With less, the fixed cost of each batch would outweigh its records."""
-    crowded: int = 64 << 20
+    crowded: int = 96 << 20
     """Past this many bytes over all readers, only the reader that holds most goes on with its backlog."""
     held: int = 192 << 20
     """Past this many bytes in one reader, its oldest records go on without waiting for older ones."""
@@ -32,11 +33,11 @@ class Budget:
         """The bytes that a reader may fetch ahead, now that it holds `size`. For any thread."""
         self._readers[reader] = size, (now := time.monotonic())
         readers = self._readers.copy().values()
-        if sum(size for size, _ in readers) <= self.crowded:
-            return max(self.ahead // len(readers), min(self.worthwhile, self.ahead))
         # Some reader must go on, or none would ever free anything. One that has stopped cannot be it.
         most = max(size for size, said in readers if now - said < _IDLE_SECONDS)
-        return 0 if size < most else self.ahead if size else self.least
+        if size < most and sum(size for size, _ in readers) > self.crowded:
+            return 0
+        return max(self.ahead // len(readers), min(self.worthwhile, self.ahead))
 
     def leave(self, reader: int) -> None:
         """It has no backlog."""
