@@ -9,18 +9,19 @@ import numpy as np
 
 from mccmon.base.arrays import Bools
 from mccmon.base.text import listing
-from mccmon.base.time import DAY, SECOND, spell_duration
-from mccmon.check.diagnosis import diagnose
+from mccmon.base.time import DAY, SECOND, spell_duration, wall_clock
 from mccmon.check.sample import Sample
 from mccmon.check.suggest import leaves_of, suggest_paths, suggest_preset
 from mccmon.decode.paths.needed import SIDES, fields_needed, sides_of, slice_fields
 from mccmon.diagnose.labels import IMMATURE
-from mccmon.events import ABSENT, NO_ID, Coded, Events
+from mccmon.events import ABSENT, NO_ID, Coded, Decoded, Events
+from mccmon.export.status.render import finding_statuses
 from mccmon.join.admission import models_of
 from mccmon.join.join import bytes_per_entry
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.kinds import kind_of
 from mccmon.sources.schema import SchemaRegistry
+from mccmon.task import Task
 
 _MOST_NAMES = 12
 _FEW_JOIN = 0.5
@@ -116,21 +117,20 @@ def about_task(samples: Sequence[Sample], task: TaskSettings) -> Iterator[Remark
     events = Events.concat(batches)
     predicts, labels = events.predicted.codes >= 0, events.actual.codes >= 0
     texts = {key: text for sample in samples for key, text in sample.id_texts.items()}
-    if models := _tally(models_of(events), predicts):
-        yield Remark("models", _spelled(models))
-    yield from _classes(_tally(events.predicted, predicts), _tally(events.actual, labels), task)
+    if models := _count_names(models_of(events), predicts):
+        yield Remark("models", _with_counts(models))
+    yield from _classes(_count_names(events.predicted, predicts), _count_names(events.actual, labels), task)
     for name, column in zip(task.slices, events.slices, strict=True):
-        if values := _tally(column, predicts):
-            yield Remark(f"slice {name}", _spelled(values))
+        if values := _count_names(column, predicts):
+            yield Remark(f"slice {name}", _with_counts(values))
     if predicts.any() and labels.any():
         yield _joining(events, predicts, labels, texts, all(sample.complete for sample in samples))
-    if (keyed := predicts & (events.id != NO_ID)).any():
-        yield _repeats(events[keyed], texts)
+    if (predicts & (events.id != NO_ID)).any():
         yield _reach(samples, task)
     yield from _findings(samples, task)
 
 
-def _tally(column: Coded, rows: Bools) -> Counter[str]:
+def _count_names(column: Coded, rows: Bools) -> Counter[str]:
     counts = np.bincount(column.codes[rows & (column.codes >= 0)], minlength=len(column.names))
     tally: Counter[str] = Counter()
     for name, count in zip(column.names, counts.tolist(), strict=True):
@@ -138,7 +138,7 @@ def _tally(column: Coded, rows: Bools) -> Counter[str]:
     return +tally
 
 
-def _spelled(tally: Counter[str]) -> str:
+def _with_counts(tally: Counter[str]) -> str:
     return _listed([f"{name} ({count:,})" for name, count in tally.most_common()])
 
 
@@ -148,9 +148,10 @@ def _classes(predicted: Counter[str], actual: Counter[str], task: TaskSettings) 
         ("actual classes", "outcomes", actual),
     ):
         if tally:
-            yield Remark(subject, _spelled(tally))
+            yield Remark(subject, _with_counts(tally))
         elif kind == "predictions" or task.outcomes.default is None:
             yield Remark(subject, f"None: the samples hold no {kind}, so there is no MCC yet.", Level.WARNING)
+    # Samples of different days share no ids. Without pairs, `class_mismatch` cannot be found.
     only_predicted, only_actual = (
         [*a.keys() - b.keys()] for a, b in ((predicted, actual), (actual, predicted))
     )
@@ -184,7 +185,7 @@ def _joining(
     if complete:
         return Remark("ids that join", f"{text} Check `fields.id`.", Level.WARNING if both else Level.PROBLEM)
     # Samples of different days share no ids however right the settings are, but their ids look alike.
-    if one and other and {*map(_look, one)}.isdisjoint(map(_look, other)):
+    if one and other and {*map(_character_kinds, one)}.isdisjoint(map(_character_kinds, other)):
         return Remark("ids that join", f"{text} These look different: check `fields.id`.", Level.WARNING)
     text = (
         f"Unknown. The samples have {both:,} ids in common, and are only parts of their sources, so the "
@@ -193,39 +194,25 @@ def _joining(
     return Remark("ids that join", text)
 
 
-def _look(id: object) -> frozenset[str]:
+def _character_kinds(id: object) -> frozenset[str]:
     """The kinds of character in an id: digits, capitals, small letters, and each other character."""
     return frozenset(
         c if not c.isalnum() else "0" if c.isdigit() else "A" if c.isupper() else "a" for c in str(id)
     )
 
 
-def _repeats(predictions: Events, texts: dict[int, object]) -> Remark:
-    """Copies of a prediction, with its time and class, are left aside."""
-    columns = (
-        predictions.id.view(np.int64),
-        models_of(predictions).codes,
-        predictions.time,
-        predictions.predicted.codes,
-    )
-    distinct = np.unique(np.stack(columns, axis=1), axis=0)
-    keys, counts = np.unique(distinct[:, :2], axis=0, return_counts=True)
-    repeated, total = np.unique(keys[counts > 1, 0]).view(np.uint64), len(np.unique(predictions.id))
-    if not len(repeated):
-        return Remark("reused ids", f"none among {total:,}")
-    examples = _listed([repr(texts[key]) for key in repeated[:3].tolist() if key in texts])
-    return Remark(
-        "reused ids",
-        f"{len(repeated):,} of {total:,} ids{examples and f', such as {examples},'} have several "
-        "predictions by one model. Only the earliest counts, which is right if the others are retries.",
-    )
-
-
-def _findings(samples: Sequence[Sample], task: TaskSettings) -> Iterator[Remark]:
-    findings, notices = diagnose(samples, task)
-    for each in findings:
-        yield Remark(each.name, each.message, Level.WARNING if each.name == IMMATURE else Level.PROBLEM)
-    yield from (Remark("notice", text, Level.WARNING) for text in notices)
+def _findings(samples: Sequence[Sample], settings: TaskSettings) -> Iterator[Remark]:
+    """What `run` would find wrong with the figures, if the samples were all there is."""
+    task = Task("check", settings.model_copy(update={"windows": ()}))
+    for each in samples:
+        totals = Decoded(Events.none(), each.messages, each.ignored, tuple(each.rejections.values()), {})
+        task.tally(each.source.label, totals)
+    task.load([(each.source.label, events) for each in samples for events in each.events], wall_clock())
+    view = task.alerting.view()
+    for finding in finding_statuses(view):
+        level = Level.WARNING if finding.name == IMMATURE else Level.PROBLEM
+        yield Remark(finding.name, finding.message, level)
+    yield from (Remark("notice", text, Level.WARNING) for text in view.diagnosis.notices())
 
 
 def _reach(samples: Sequence[Sample], task: TaskSettings) -> Remark:

@@ -8,7 +8,7 @@ from rich.console import Console
 from mccmon.base.errors import BadInput
 from mccmon.check.remarks import Level, about_source, about_task
 from mccmon.check.sample import take_sample
-from mccmon.check.show import plain, print_examples, print_remarks
+from mccmon.check.show import print_examples, print_heading, print_remarks
 from mccmon.check.state import about_state
 from mccmon.settings.root import Settings
 from mccmon.sources.kinds import open_registry
@@ -24,7 +24,7 @@ def check(
     for name in tasks:
         task, samples = settings.tasks[name], []
         for source in task.sources:
-            _heading(console, f"Task {name}, source {source.label}")
+            print_heading(console, f"Task {name}, source {source.label}")
             with open_registry(settings) as registry:
                 samples.append(sample := take_sample(settings, name, source, registry, limit, timeout))
                 remarks = [*about_source(sample, task, registry)]
@@ -33,13 +33,8 @@ def check(
             levels.update(remark.level for remark in remarks)
             exit_codes += [sample.error.exit_code] if sample.error else []
         if remarks := [*about_task(samples, task), *(about_state(settings, name) if with_state else ())]:
-            _heading(console, f"Task {name}")
+            print_heading(console, f"Task {name}")
             print_remarks(console, remarks)
             levels.update(remark.level for remark in remarks)
-    _heading(console, f"Problems: {levels[Level.PROBLEM]}. Warnings: {levels[Level.WARNING]}.")
+    print_heading(console, f"Problems: {levels[Level.PROBLEM]}. Warnings: {levels[Level.WARNING]}.")
     return max(exit_codes, default=BadInput.exit_code if levels[Level.PROBLEM] else 0)
-
-
-def _heading(console: Console, words: str) -> None:
-    console.line()
-    console.print(plain(words, "bold"), soft_wrap=True)

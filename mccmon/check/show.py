@@ -15,6 +15,7 @@ from mccmon.base.time import iso
 from mccmon.check.remarks import Level, Remark
 from mccmon.check.sample import Example
 from mccmon.events import WITHDRAWN, Events
+from mccmon.export.status.terminal import plain
 from mccmon.join.admission import models_of
 from mccmon.settings.task import TaskSettings
 
@@ -27,9 +28,9 @@ _MARKS = {
 }
 
 
-def plain(words: str, style: str = "") -> Text:
-    """No markup is read, and control characters are spelled out."""
-    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in words), style)
+def print_heading(console: Console, words: str) -> None:
+    console.line()
+    console.print(plain(words, "bold"), soft_wrap=True)
 
 
 def print_remarks(console: Console, remarks: Iterable[Remark]) -> None:
@@ -41,10 +42,9 @@ def print_remarks(console: Console, remarks: Iterable[Remark]) -> None:
 
 
 def print_examples(console: Console, examples: list[Example], task: TaskSettings) -> None:
-    table = Table(box=box.HORIZONTALS, show_lines=True, pad_edge=False)
+    table = Table(box=box.HORIZONTALS, show_lines=True, pad_edge=False, expand=True)
     table.add_column("message", overflow="fold", ratio=1)
     table.add_column("understood as", overflow="fold", ratio=1)
-    table.expand = True
     for example in examples:
         table.add_row(Text("\n").join(_raw(example)), Text("\n").join(_understood(example, task)))
     if examples:
@@ -100,4 +100,4 @@ def _event(event: Events, task: TaskSettings) -> Iterator[str]:
     if (actual := event.actual.codes[0]) >= 0:
         yield f"outcome {event.actual.names[actual]}{at(event.label_time[0])}"
     elif actual == WITHDRAWN:
-        yield f"outcome taken back{at(event.label_time[0])}"
+        yield f"outcome retracted{at(event.label_time[0])}"

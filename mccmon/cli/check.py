@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from mccmon.base.errors import BadInput
 from mccmon.cli import options
 
 
@@ -27,26 +26,20 @@ def check(
     ] = 10,
 ) -> None:
     """Validate the settings, show how each source is understood, and say what a reload would do."""
-    from mccmon.settings.load import Flags, load_settings
+    from mccmon.settings.load import Flags, load_settings, require_sources
 
     flags = Flags(
         state_dir=state_dir,
         bootstrap_servers=bootstrap_servers,
-        topics=topics or (),
-        files=files or (),
-        slices=slices or (),
-        windows=windows or (),
+        topics=topics,
+        files=files,
+        slices=slices,
+        windows=windows,
         alert_below=alert_below,
     )
     settings = load_settings(config, flags)
-    if task is not None and task not in settings.tasks:
-        raise BadInput(f"--task: choose one of {', '.join(settings.tasks)}.")
-    names = [task] if task else [*settings.tasks]
-    for name in names:
-        if not settings.tasks[name].sources:
-            raise BadInput(
-                f"Task {name} has nothing to read. Give --topic or --file, or `sources` in --config."
-            )
+    names = [options.chosen_task(task, settings)] if task else [*settings.tasks]
+    require_sources(settings, names)
 
     from rich.console import Console
 

@@ -45,7 +45,7 @@ def overrides_of(flags: Mapping[str, Any]) -> Overrides:
         {name: given[name] for name in names if name in given}
         for names in (FIELD_FLAGS, SETTING_FLAGS, SIDE_FLAGS)
     )
-    return Overrides(fields, settings, sides, in_flags=not flags.get("config"))
+    return Overrides(fields, settings, sides, has_settings_file=bool(flags.get("config")))
 
 
 def _probabilities(written: list[str]) -> str | dict[str, str]:

@@ -4,9 +4,15 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from mccmon.base.errors import BadInput
+from mccmon.base.text import listing
+
+if TYPE_CHECKING:
+    from mccmon.settings.root import Settings
 
 Config = Annotated[
     Path | None,
@@ -47,6 +53,13 @@ Windows = Annotated[
 StateDir = Annotated[
     Path | None, Option(metavar="DIR", help="The folder for checkpoints.", show_default="mccmon-state")
 ]
+
+
+def chosen_task(name: str | None, settings: "Settings") -> str:
+    """--task may be left out where there is only one."""
+    if name in settings.tasks or (not name and len(settings.tasks) == 1):
+        return name or next(iter(settings.tasks))
+    raise BadInput(f"--task: choose one of {listing([*settings.tasks], 20)}.")
 
 
 def field(name: str, holds: str) -> Any:

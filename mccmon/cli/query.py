@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from mccmon.base.errors import BadInput, Failure
+from mccmon.base.text import printable
 from mccmon.cli import options
 
 if TYPE_CHECKING:
@@ -109,7 +110,6 @@ def gate(
     """Exit with 0 if the challenger is surely good enough, 3 if it surely is not, and 4 if too early."""
     import msgspec
 
-    from mccmon.export.answers.tables import printable
     from mccmon.query.document import GateAnswer
     from mccmon.query.question import GateQuestion
 
@@ -159,7 +159,7 @@ def _in_flags() -> Iterator[None]:
 def _replay(context: typer.Context, selection: "Selection", fields: list[str], errors: bool) -> "Replay":
     from mccmon.cli.mapping import overrides_of
     from mccmon.cli.replay import progress_bar
-    from mccmon.query.question import BadQuestion, choose_task
+    from mccmon.query.question import BadQuestion
     from mccmon.replay.evaluation import Recorded
     from mccmon.replay.run import rejection_lines
     from mccmon.settings.load import Flags, load_settings
@@ -168,11 +168,8 @@ def _replay(context: typer.Context, selection: "Selection", fields: list[str], e
     flags = context.params
     if not any(flags[name] for name in ("files", "predictions", "outcomes", "config")):
         raise BadInput("There is nothing to ask. Name a file, or a running mccmon with --url.")
-    settings, overrides = (
-        load_settings(flags["config"], Flags(slices=flags["slices"] or ())),
-        overrides_of(flags),
-    )
-    name = choose_task(flags["task"], [*settings.tasks])
+    settings = load_settings(flags["config"], Flags(slices=flags["slices"]))
+    name, overrides = options.chosen_task(flags["task"], settings), overrides_of(flags)
     try:
         with progress_bar() as progress:
             recorded = Recorded(flags["files"] or (), settings, name, overrides, progress=progress)
@@ -180,7 +177,7 @@ def _replay(context: typer.Context, selection: "Selection", fields: list[str], e
     except BadQuestion:
         raise
     except BadInput as error:
-        message = overrides.worded(str(error)).replace("--model.", "--model-field.")
+        message = str(error).replace("--model.", "--model-field.")
         raise BadInput(message.replace("Correct the slice", "Correct --by or --where")) from None
     task = result.snapshot.tasks[0]
     for line in (*rejection_lines(task), *result.notes):
@@ -195,8 +192,6 @@ def _fetch(
 ) -> Document:
     import httpx
     import msgspec
-
-    from mccmon.export.answers.tables import printable
 
     # The settings file may come from the environment.
     for_files = {"files", *options.READING} - {"task", "config"}

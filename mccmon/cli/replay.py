@@ -49,18 +49,13 @@ def replay(
         raise BadInput(f"--report: there is no folder {report.parent}. Create it, or choose another.")
     if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
         raise BadInput(f"--report: {report} would be overwritten, and is no HTML file. Choose another name.")
-    task, slices = context.params["task"], context.params["slices"]
-    settings = load_settings(
-        context.params["config"], Flags(slices=slices or (), windows=windows or (), alert_below=alert_below)
-    )
-    if (task is None and len(settings.tasks) > 1) or (task is not None and task not in settings.tasks):
-        raise BadInput(f"--task: choose one of {', '.join(settings.tasks)}.")
+    flags = Flags(slices=context.params["slices"], windows=windows, alert_below=alert_below)
+    settings = load_settings(context.params["config"], flags)
+    task = options.chosen_task(context.params["task"], settings)
     overrides = overrides_of(context.params)
     try:
         with progress_bar() as progress:
-            result = run.replay(
-                files or (), settings, task or next(iter(settings.tasks)), overrides, progress
-            )
+            result = run.replay(files or (), settings, task, overrides, progress)
     except BadInput as error:
         raise BadInput("\n".join([overrides.worded(str(error)), *_advice(context)])) from None
     _print(result.snapshot, output)

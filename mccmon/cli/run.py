@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from mccmon.base.errors import BadInput
 from mccmon.cli import options
 
 if TYPE_CHECKING:
@@ -39,16 +38,16 @@ def run(
     ] = None,
 ) -> None:
     """Watch Kafka topics or growing files, and serve MCC and alerts."""
-    from mccmon.settings.load import Flags, load_settings
+    from mccmon.settings.load import Flags, load_settings, require_sources
 
     flags = Flags(
         listen=listen,
         state_dir=state_dir,
         bootstrap_servers=bootstrap_servers,
-        topics=topics or (),
-        files=files or (),
-        slices=slices or (),
-        windows=windows or (),
+        topics=topics,
+        files=files,
+        slices=slices,
+        windows=windows,
         alert_below=alert_below,
         log_format=log_format,
         cluster=cluster,
@@ -56,11 +55,7 @@ def run(
 
     def load() -> "Settings":
         settings = load_settings(config, flags)
-        for name, task in settings.tasks.items():
-            if not task.sources:
-                raise BadInput(
-                    f"Task {name} has nothing to read. Give --topic or --file, or `sources` in --config."
-                )
+        require_sources(settings, settings.tasks)
         return settings
 
     settings = load()

@@ -3,6 +3,7 @@
 import json
 import logging
 
+from mccmon.base.text import printable
 from mccmon.base.time import SECOND, iso
 from mccmon.settings.root import LogSettings
 
@@ -10,7 +11,7 @@ from mccmon.settings.root import LogSettings
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         task = f"{record.task}: " if hasattr(record, "task") else ""
-        message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.getMessage())
+        message = printable(record.getMessage())
         trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
         return f"{iso(int(record.created * SECOND))} {record.levelname:<7} {task}{message}{trace}"
 

@@ -4,9 +4,11 @@ A class that only one side ever uses is *foreign*. That alone proves nothing: a 
 class, or may abstain. So each sign below picks out foreign cells that a real class would not explain.
 """
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,7 @@ from numpy.typing import NDArray
 
 from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.base.text import listing
-from mccmon.diagnose.finding import Finding, Result, moves_mcc
-from mccmon.diagnose.spelling import near_misses
+from mccmon.diagnose.finding import CheckResult, Finding, moves_mcc
 from mccmon.stats.estimate import lowest_scores
 from mccmon.stats.figures import measure
 from mccmon.stats.matrices import Matrices, sums
@@ -40,6 +41,17 @@ _ENOUGH_ERRORS = 15
 """Even if only neighbouring classes are confused, so many errors nearly always link all the groups."""
 _FAR_ABOVE_ONE = 16
 _SOME_SCORES = 0.05
+
+
+@lru_cache(maxsize=64)
+def near_misses(names: tuple[str, ...]) -> list[list[str]]:
+    """The groups of names that differ only in letter case, spaces or punctuation."""
+    groups = defaultdict(list)
+    for name in names:
+        if any(map(str.isalpha, name)):  # Between digits, punctuation has a meaning.
+            significant = (char for char in name.casefold() if unicodedata.category(char)[0] not in "PZ")
+            groups["".join(significant)].append(name)
+    return [sorted(group) for group in groups.values() if len(group) > 1]
 
 
 @dataclass(frozen=True)
@@ -110,7 +122,7 @@ class ClassUse:
         return np.array([name in alike for name in self.names], bool)
 
 
-def check_classes(window: Cells, use: ClassUse, threshold: float | None) -> Result[int]:
+def check_classes(window: Cells, use: ClassUse, threshold: float | None) -> CheckResult[int]:
     """By model. `threshold` is the task's `score_threshold`."""
     results = [_check_foreign(window.models, use)]
     if use.group is not None:
@@ -118,10 +130,10 @@ def check_classes(window: Cells, use: ClassUse, threshold: float | None) -> Resu
     if threshold is not None and 0 < threshold < 1 and not use.declared:
         results.append(_check_scale(window.scores, threshold))
     found = {model: finding for each in results for model, finding in each.found.items()}
-    return Result(found, lambda model: all(each.clear(model) for each in results))
+    return CheckResult(found, lambda model: all(each.clear(model) for each in results))
 
 
-def _check_foreign(window: Breakdown, use: ClassUse) -> Result[int]:
+def _check_foreign(window: Breakdown, use: ClassUse) -> CheckResult[int]:
     cells = _ForeignCells(window, use)
     mismatched = moved = np.zeros(window.pairs.size, bool)
     if (cells.never_predicted | cells.never_actual).any() and (suspect := cells.suspect()).any():
@@ -130,10 +142,10 @@ def _check_foreign(window: Breakdown, use: ClassUse) -> Result[int]:
         mismatched = moved & (suspects >= np.minimum(_NO_ACCIDENT, window.figures.pairs))
     ample = sums(window.pairs.matrix, window.pairs.pairs, window.pairs.size) >= _ENOUGH_PAIRS
     found = {int(window.model[each]): cells.finding(each) for each in np.flatnonzero(mismatched).tolist()}
-    return Result(found, set(window.model[ample & ~moved].tolist()).__contains__)
+    return CheckResult(found, set(window.model[ample & ~moved].tolist()).__contains__)
 
 
-def _check_groups(window: Breakdown, use: ClassUse, group: Ints) -> Result[int]:
+def _check_groups(window: Breakdown, use: ClassUse, group: Ints) -> CheckResult[int]:
     """Telling the groups apart passes for skill, so MCC is held against its mean within the groups."""
     pairs, size = window.pairs, len(use.names)
     parts = measure(replace(pairs, size=pairs.size * size, matrix=pairs.matrix * size + group[pairs.actual]))
@@ -149,10 +161,10 @@ def _check_groups(window: Breakdown, use: ClassUse, group: Ints) -> Result[int]:
         "all under `classes`."
     )
     finding = Finding(NAME, message, {"groups": groups})
-    return Result(dict.fromkeys(window.model[moved].tolist(), finding), lambda model: True)
+    return CheckResult(dict.fromkeys(window.model[moved].tolist(), finding), lambda model: True)
 
 
-def _check_scale(scores: Breakdown, threshold: float) -> Result[int]:
+def _check_scale(scores: Breakdown, threshold: float) -> CheckResult[int]:
     """A threshold for probabilities makes nearly all percentages positive. Logits have negative scores."""
     model, score = scores.model[scores.pairs.matrix], lowest_scores()[scores.value[scores.pairs.matrix]]
     every, negative, above_one, high = (
@@ -169,7 +181,7 @@ def _check_scale(scores: Breakdown, threshold: float) -> Result[int]:
         np.flatnonzero(off_scale).tolist(), Finding(NAME, message, {"threshold": threshold})
     )
     in_doubt = set(np.flatnonzero(above_one).tolist())
-    return Result(found, lambda model: model not in in_doubt)
+    return CheckResult(found, lambda model: model not in in_doubt)
 
 
 class _ForeignCells:
@@ -193,9 +205,7 @@ class _ForeignCells:
     def mended(self, suspect: Bools) -> Matrices:
         """The pairs if every suspect prediction was right, and every suspect foreign label is left out."""
         cells = replace(self._cells, predicted=np.where(suspect, self._cells.actual, self._cells.predicted))
-        kept = ~(suspect & self.never_predicted)
-        columns = ("matrix", "actual", "predicted", "pairs", "weight", "square")
-        return replace(cells, **{name: getattr(cells, name)[kept] for name in columns})
+        return cells[~(suspect & self.never_predicted)]
 
     def finding(self, matrix: int) -> Finding:
         cells, own = self._cells, self._cells.matrix == matrix

@@ -3,20 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
-import numpy as np
-
-from mccmon.base.text import listing
 from mccmon.base.time import DAY, NO_TIME
-from mccmon.diagnose import classes, labels, losses
+from mccmon.diagnose import classes, labels, losses, notices
 from mccmon.diagnose.classes import ClassUse, check_classes
-from mccmon.diagnose.finding import Finding, Result, Subject
+from mccmon.diagnose.finding import CheckResult, Finding, Subject
 from mccmon.diagnose.labels import Maturity, check_sides, find_lacking
 from mccmon.diagnose.losses import check_rejections, check_reuse, disagreement_of
-from mccmon.diagnose.slices import crowded
-from mccmon.diagnose.spelling import near_misses
 from mccmon.diagnose.totals import Increase, Past, Totals
 from mccmon.join.names import NamesByCode
 from mccmon.settings.task import TaskSettings
@@ -29,14 +23,14 @@ FIRING_BY_MODEL = (classes.NAME, losses.REUSED, labels.ONE_SIDED)
 """The findings about one model that need a person. So does `rows_rejected`, which is about the whole task."""
 
 _MENDABLE = (classes.NAME, labels.ONE_SIDED)
-_NOTHING_TO_FIND: Result[Any] = Result({}, lambda subject: True)
-_CANNOT_TELL: Result[Any] = Result({}, lambda subject: False)
+_NOTHING_TO_FIND: CheckResult[Any] = CheckResult({}, lambda subject: True)
+_CANNOT_TELL: CheckResult[Any] = CheckResult({}, lambda subject: False)
 
 
 class Diagnosis:
     """A task at one moment. Each window is examined when it is first asked about.
 
-    In every check, a window that has too little to tell takes the word of the next longer one.
+    In every check, a window that has too little to tell takes the result of the next longer one.
     """
 
     def __init__(
@@ -52,7 +46,7 @@ class Diagnosis:
         self._totals, self._past = totals, past
         self._lengths = settings.window_lengths
         self._models = {name: code for code, name in enumerate(names.models) if name}
-        self._results: dict[tuple[str, str], Result[Any]] = {}
+        self._results: dict[tuple[str, str], CheckResult[Any]] = {}
         self._findings: dict[str, dict[int, list[Finding]]] = {}
 
     def spoiled(self, window: str) -> dict[int, Finding]:
@@ -93,31 +87,12 @@ class Diagnosis:
         return self._findings[window]
 
     def notices(self) -> Iterator[str]:
-        """Oddities that withhold nothing, since they may be just as they seem."""
-        use, spoiled = self._class_use, self.spoiled(ALL)
-        unpredicted = sorted(compress(use.names, (use.labels > 0) & ~use.predicted))
-        if unpredicted and np.count_nonzero(use.predicted) > 1 and not use.declared and not spoiled:
-            yield (
-                f"No model has predicted {listing(unpredicted, 12)}, so such labels count as errors. "
-                "If one is no class, list it under `missing`, or as an alias under `classes`."
-            )
-        for kind, names in (
-            ("classes", () if use.declared or spoiled else self._names.classes),
-            *(
-                (f"values of {name}", v)
-                for name, v in zip(self._settings.slices, self._names.slice_values, strict=True)
-            ),
-        ):
-            if groups := [" and ".join(f'"{name}"' for name in group) for group in near_misses(names)]:
-                yield f"These {kind} look alike, and are counted apart: {listing(groups)}."
+        """Beside a finding, classes and ids look odd for the same reason, so that is not told again."""
+        if not self.spoiled(ALL):
+            yield from notices.about_classes(self._class_use)
+            yield from notices.about_ids(self._totals.join)
         for name, values in zip(self._settings.slices, self._names.slice_values, strict=True):
-            if notice := crowded(name, values, self._settings.limits.slice_values):
-                yield notice
-        if not spoiled and (conflicts := sum(each.conflicts for each in self._totals.join.models.values())):
-            yield (
-                f"Predictions whose model had already given their id another class: {conflicts:,}. Only the "
-                "earliest counts. If they are other decisions, add a field to `fields.id` (--id)."
-            )
+            yield from notices.about_slice(name, values, self._settings.limits.slice_values)
 
     def _examine(self, window: str) -> dict[int, list[Finding]]:
         models = self._models.values()
@@ -132,7 +107,7 @@ class Diagnosis:
         return findings
 
     def _resolve(
-        self, check: Callable[[str], Result[Subject]], window: str, subjects: Iterable[Subject]
+        self, check: Callable[[str], CheckResult[Subject]], window: str, subjects: Iterable[Subject]
     ) -> dict[Subject, Finding]:
         if (key := (check.__name__, window)) not in self._results:
             self._results[key] = check(window)
@@ -158,7 +133,7 @@ class Diagnosis:
                 return name
         return ALL
 
-    def _rejected(self, window: str) -> Result[str]:
+    def _rejected(self, window: str) -> CheckResult[str]:
         if not any(lost for _, lost in self._whole.sources.values()):
             return _NOTHING_TO_FIND
         increase = self._increase(window)
@@ -168,18 +143,18 @@ class Diagnosis:
             else _CANNOT_TELL
         )
 
-    def _reuse(self, window: str) -> Result[int]:
+    def _reuse(self, window: str) -> CheckResult[int]:
         if not any(each.conflicts for each in self._totals.join.models.values()):
             return _NOTHING_TO_FIND
         increase, chance = self._increase(window), disagreement_of(self._lifetime, len(self._names.models))
         return check_reuse(increase, self._models, chance) if increase else _CANNOT_TELL
 
-    def _classes(self, window: str) -> Result[int]:
+    def _classes(self, window: str) -> CheckResult[int]:
         thresholds = (source.score_threshold for source in self._settings.sources)
         highest = max((each for each in thresholds if each is not None), default=None)
         return check_classes(self._cells(window), self._class_use, highest)
 
-    def _sides(self, window: str) -> Result[int]:
+    def _sides(self, window: str) -> CheckResult[int]:
         if window == PROVISIONAL:  # Its labels are not expected to be in yet.
             return _CANNOT_TELL
         result = check_sides(self._cells(window).models, self._names.classes)
@@ -188,7 +163,7 @@ class Diagnosis:
             result = replace(result, found=lacking | {**result.found})
         return self.maturity.explain(result, self._lengths.get(window)) if self.maturity else result
 
-    def _maturity(self, window: str) -> Result[int]:
+    def _maturity(self, window: str) -> CheckResult[int]:
         if self.maturity is None:
             return _NOTHING_TO_FIND
         if window != ALL and window not in self._lengths:

@@ -1,4 +1,4 @@
-"""What a check of the figures can come to."""
+"""A finding, and the result of a check that looks for one."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -26,8 +26,8 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Result(Generic[Subject]):
-    """What one window's own data says of each model or source. Those in neither part stay open."""
+class CheckResult(Generic[Subject]):
+    """What one window shows of each model or source. For those in neither part, a longer window decides."""
 
     found: Mapping[Subject, Finding]
     clear: Callable[[Subject], bool]

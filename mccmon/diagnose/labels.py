@@ -7,7 +7,7 @@ import numpy as np
 
 from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.base.time import SECOND, spell_duration
-from mccmon.diagnose.finding import Finding, Result, moves_mcc
+from mccmon.diagnose.finding import CheckResult, Finding, moves_mcc
 from mccmon.join.names import NamesByCode
 from mccmon.join.totals import ClassTotals, JoinTotals, ModelTotals
 from mccmon.stats.figures import measure
@@ -35,15 +35,17 @@ _NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
-class _Group:
+class _Predictions:
     """Sets of predictions: how many were made, how many have a label, and how many that confirms."""
 
     made: Floats
     labelled: Floats
     right: Floats
 
-    def by_matrix(self, matrix: Ints, size: int, among: Bools | bool = True) -> "_Group":
-        return _Group(*(sums(matrix, each * among, size) for each in (self.made, self.labelled, self.right)))
+    def by_matrix(self, matrix: Ints, size: int, among: Bools | bool = True) -> "_Predictions":
+        return _Predictions(
+            *(sums(matrix, each * among, size) for each in (self.made, self.labelled, self.right))
+        )
 
     @property
     def coverage(self) -> Floats:
@@ -71,19 +73,19 @@ def _beyond_chance(count: Floats, side: int) -> Floats:
     return np.maximum(np.sqrt(count) + 1.5 * side, 0) ** 2
 
 
-def _by_predicted_class(window: Breakdown) -> tuple[Ints, _Group]:
+def _by_predicted_class(window: Breakdown) -> tuple[Ints, _Predictions]:
     """The keys `matrix << 16 | predicted class` that are in use, and a row for each."""
     pairs, predictions = window.pairs, window.predictions
     keys, rows = distinct(np.concatenate([m.matrix << 16 | m.predicted for m in (pairs, predictions)]))
     of_pair, of_prediction = rows[: len(pairs.matrix)], rows[len(pairs.matrix) :]
-    return keys, _Group(
+    return keys, _Predictions(
         made=sums(of_prediction, predictions.pairs, len(keys)),
         labelled=sums(of_pair, pairs.pairs, len(keys)),
         right=sums(of_pair, pairs.pairs * (pairs.actual == pairs.predicted), len(keys)),
     )
 
 
-def check_sides(window: Breakdown, classes: Sequence[str]) -> Result[int]:
+def check_sides(window: Breakdown, classes: Sequence[str]) -> CheckResult[int]:
     """By model: whether predictions get a label only when they turn out wrong.
 
     That may hold for one predicted class, as when only what was flagged or missed is reported, or for all. A
@@ -98,7 +100,7 @@ def check_sides(window: Breakdown, classes: Sequence[str]) -> Result[int]:
     clear &= whole.right_at_least > _HARDLY_EVER_RIGHT
     clear &= whole.made > 0  # A `last_N` window has no predictions.
     found = {} if clear.all() else _find_one_sided(window, keys, by_class, classes)
-    return Result(found, set(window.model[clear].tolist()).__contains__)
+    return CheckResult(found, set(window.model[clear].tolist()).__contains__)
 
 
 def find_lacking(lifetime: Breakdown, classes: Sequence[str], waiting_outcomes: int) -> dict[int, Finding]:
@@ -112,7 +114,7 @@ def find_lacking(lifetime: Breakdown, classes: Sequence[str], waiting_outcomes: 
 
 
 def _find_one_sided(
-    window: Breakdown, keys: Ints, by_class: _Group, classes: Sequence[str]
+    window: Breakdown, keys: Ints, by_class: _Predictions, classes: Sequence[str]
 ) -> dict[int, Finding]:
     """`by_class` has a row for each of the `keys`, which are `matrix << 16 | predicted class`."""
     pairs, size, matrix = window.pairs, window.pairs.size, keys >> 16
@@ -146,7 +148,7 @@ def _find_one_sided(
 
 
 def _find_unreviewed(
-    window: Breakdown, keys: Ints, by_class: _Group, classes: Sequence[str]
+    window: Breakdown, keys: Ints, by_class: _Predictions, classes: Sequence[str]
 ) -> dict[int, Finding]:
     """Pairs with one predicted class have an MCC of 0, however good the model's other predictions are."""
     size, matrix, has_labels = window.pairs.size, keys >> 16, by_class.labelled > 0
@@ -167,7 +169,7 @@ def _find_unreviewed(
 
 
 def _find_no_true_negatives(
-    window: Breakdown, keys: Ints, by_class: _Group, classes: Sequence[str]
+    window: Breakdown, keys: Ints, by_class: _Predictions, classes: Sequence[str]
 ) -> dict[int, Finding]:
     """One of two classes is often right and the other never, as in an export of flagged or missed items."""
     pairs, size, matrix = window.pairs, window.pairs.size, keys >> 16
@@ -210,7 +212,7 @@ def _find_unpredicted(
     return dict.fromkeys(window.model[window.figures.pairs > 0].tolist(), finding)
 
 
-def _one_sided(which: str, group: _Group, matrix: int, default: str) -> Finding:
+def _one_sided(which: str, group: _Predictions, matrix: int, default: str) -> Finding:
     coverage, right = float(group.coverage[matrix]), float(group.right_share[matrix])
     message = (
         f"Only {coverage:.1%} of the {which} have a label, and {1 - right:.0%} of those labels say that the "
@@ -250,7 +252,7 @@ class Maturity:
             names.classes, np.nan_to_num(delay), np.maximum(2 * (now / SECOND - made_at), 1), unlabelled
         )
 
-    def check(self, window: Breakdown, length: int | None) -> Result[int]:
+    def check(self, window: Breakdown, length: int | None) -> CheckResult[int]:
         """By model: whether the labels that this window still lacks would move its MCC.
 
         Delays are taken as exponential. At the age t, a class's labels then come at 1 − exp(−t / delay) of
@@ -262,7 +264,7 @@ class Maturity:
         complete = sums(pairs.matrix, lacking > 1 - _NEARLY_ALL, size) == 0
         clear = ~immature & (complete | (window.figures.minority >= _ENOUGH_PAIRS))
         found = dict.fromkeys(window.model[immature].tolist(), self._finding())
-        return Result(found, set(window.model[clear].tolist()).__contains__)
+        return CheckResult(found, set(window.model[clear].tolist()).__contains__)
 
     def check_cohorts(self, cohorts: Breakdown, oldest: Ints, youngest: Ints) -> dict[int, Finding]:
         """By matrix, the same for pairs that are chosen by their prediction's age, from and to."""
@@ -288,7 +290,7 @@ class Maturity:
         # More labels of one class cannot give skill to a model without any, and its alerts must not wait.
         return moves_mcc(mcc, mature) & (mcc > 0), lacking
 
-    def explain(self, one_sided: Result[int], length: int | None) -> Result[int]:
+    def explain(self, one_sided: CheckResult[int], length: int | None) -> CheckResult[int]:
         """Labels that seem one-sided are only immature if the class they lack is slow, and may yet come."""
         slowest = int(self.delay.argmax())
 

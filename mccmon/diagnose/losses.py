@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mccmon.base.arrays import Floats
-from mccmon.diagnose.finding import Finding, Result
+from mccmon.diagnose.finding import CheckResult, Finding
 from mccmon.diagnose.totals import Increase, Totals, unwanted
 from mccmon.stats.matrices import sums
 from mccmon.windows.cells import Breakdown
@@ -23,7 +23,7 @@ _ENOUGH_EVENTS = 100
 _STANDARD_ERRORS = 3
 
 
-def check_rejections(increase: Increase, totals: Totals, limit: float) -> Result[str]:
+def check_rejections(increase: Increase, totals: Totals, limit: float) -> CheckResult[str]:
     """By source."""
     found, clear = {}, set()
     for source, (events, lost) in increase.sources.items():
@@ -32,10 +32,10 @@ def check_rejections(increase: Increase, totals: Totals, limit: float) -> Result
             found[source] = _rejected(source, events, lost, totals)
         elif events >= _ENOUGH_EVENTS and lost <= limit * events:
             clear.add(source)
-    return Result(found, clear.__contains__)
+    return CheckResult(found, clear.__contains__)
 
 
-def check_reuse(increase: Increase, codes: Mapping[str, int], disagreement: Floats) -> Result[int]:
+def check_reuse(increase: Increase, codes: Mapping[str, int], disagreement: Floats) -> CheckResult[int]:
     """By model. `disagreement` is the chance that two of its decisions have different classes.
 
     A retry always has the class that it had before, and another decision only by chance. So the repeats with
@@ -50,7 +50,7 @@ def check_reuse(increase: Increase, codes: Mapping[str, int], disagreement: Floa
             found[model] = _reused(float(share), conflicts)
         elif events >= _ENOUGH_EVENTS and share <= _MOST_REUSED:
             clear.add(model)
-    return Result(found, clear.__contains__)
+    return CheckResult(found, clear.__contains__)
 
 
 def disagreement_of(lifetime: list[Breakdown], models: int) -> Floats:

@@ -9,7 +9,6 @@ from datetime import datetime
 
 from mccmon.base.arrays import Ints
 from mccmon.base.errors import BadInput
-from mccmon.base.text import listing
 from mccmon.base.time import DAY, HOUR, NEVER, NO_TIME, from_datetime, parse_duration
 from mccmon.settings.classes import visible
 
@@ -120,12 +119,6 @@ def comparable(value: str) -> str:
 
 def period_start(times: Ints, period: int) -> Ints:
     return (times - _MONDAY) // period * period + _MONDAY
-
-
-def choose_task(name: str | None, tasks: Sequence[str]) -> str:
-    if name in tasks or (not name and len(tasks) == 1):
-        return name or tasks[0]
-    raise BadQuestion("task", f"choose one of {listing([*tasks], 20)}")
 
 
 class _Given:

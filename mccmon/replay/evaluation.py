@@ -46,9 +46,18 @@ class Recorded:
 
     def replay(self, task: TaskSettings | None = None) -> Replay:
         settings = self.settings.model_copy(update={"tasks": {self.name: task}}) if task else self.settings
-        return replay(
-            self.patterns, settings, self.name, self.overrides, self.progress, self.tables, remember_all=True
-        )
+        try:
+            return replay(
+                self.patterns,
+                settings,
+                self.name,
+                self.overrides,
+                self.progress,
+                self.tables,
+                remember_all=True,
+            )
+        except BadInput as error:
+            raise BadInput(self.overrides.worded(str(error))) from None
 
     def replay_for(self, selection: Selection, fields: Sequence[str] = (), errors: bool = False) -> Replay:
         """With just the columns that a question names as slices, all of their values, and no alerts."""
@@ -162,7 +171,8 @@ def evaluate(table_or_paths: Any, **settings: Any) -> Evaluation:
         **settings.pop("fields", {}),
         **{name: settings.pop(name) for name in FIELD_FLAGS if name in settings},
     }
-    overrides = Overrides(fields, {name: settings.pop(name) for name in of_a_source & settings.keys()})
+    of_sources = {name: settings.pop(name) for name in of_a_source & settings.keys()}
+    overrides = Overrides(fields, of_sources, term="`{}=`".format)
     checked = validated({"evaluate": {"tasks": {DEFAULT_TASK: settings}}})
     tables = [] if patterns else [*map(_as_arrow, given)]
     return Evaluation(Recorded(patterns, checked, DEFAULT_TASK, overrides, tables))

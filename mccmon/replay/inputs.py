@@ -1,7 +1,7 @@
 """Decides which files a replay reads, and by the mapping of which source."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
@@ -40,23 +40,30 @@ SIDE_FLAGS = {
 _KEY = re.compile(rf"`(?:fields\.({'|'.join(FIELD_FLAGS)})|({'|'.join(SETTING_FLAGS)}))`")
 
 
+def flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
 @dataclass(frozen=True, slots=True)
 class Overrides:
-    """What flags lay over every source."""
+    """What flags, or the keywords of `evaluate`, lay over every source."""
 
     fields: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     sides: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The patterns of files that hold only `predictions`, or only `outcomes`."""
-    in_flags: bool = False
-    """Whether the user has no settings file, and so knows the flags and not the keys."""
+    term: Callable[[str], str] = flag
+    """What this user writes to override a field or a setting."""
+    has_settings_file: bool = False
 
     def for_side(self, side: str | None) -> "Overrides":
         return replace(self, fields={**self.fields, **dict.fromkeys(SIDE_FLAGS.get(side or "", ()))})
 
     def worded(self, message: str) -> str:
-        """The message in this user's terms."""
-        return _KEY.sub(lambda key: flag(key[1] or key[2]), message) if self.in_flags else message
+        """The message in this user's terms. Only those who have a settings file know its keys."""
+        if self.has_settings_file:
+            return message
+        return _KEY.sub(lambda key: self.term(key[1] or key[2]), message)
 
     def apply(self, source: SourceSettings) -> SourceSettings:
         if not self.fields and not self.settings:
@@ -69,11 +76,7 @@ class Overrides:
             details = error.errors()[0]
             name = next((part for part in details["loc"] if part != "fields"), "preset")
             cause = details["msg"].removeprefix("Value error, ").removeprefix(f"{name}: ")
-            raise BadInput(f"{flag(str(name))}: {cause}.") from None
-
-
-def flag(setting: str) -> str:
-    return f"--{setting.replace('_', '-')}"
+            raise BadInput(f"{self.term(str(name))}: {cause}.") from None
 
 
 def choose_inputs(

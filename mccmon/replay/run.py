@@ -104,6 +104,7 @@ def replay(
     if not (runs := collected.finish(_settled_age(task.settings))):
         raise BadInput(_why_nothing(files, task))
     notes = wanted.notes() + ([_untimed_note([*untimed])] if untimed else [])
+    notes = [*map(overrides.worded, notes)]
     _count(
         _with_ids(runs) if remember_all else runs,
         task,
@@ -227,7 +228,7 @@ def _place(files: Sequence[str]) -> str:
 def _untimed_note(files: Sequence[str]) -> str:
     return (
         f"{_place(files)}: no times were found, so predictions count from the start and outcomes at the end. "
-        "For time windows and alert history, name their field with --timestamp."
+        "For time windows and alert history, name their field with `fields.timestamp`."
     )
 
 

@@ -7,7 +7,7 @@ from mccmon.decode.paths.mapping import EASILY_MISSED, FieldFinder
 from mccmon.decode.paths.needed import columns_are, fields_found, sides_of, slice_fields
 from mccmon.decode.preview import preview
 from mccmon.decode.rejects import Rejects
-from mccmon.replay.inputs import Overrides, flag
+from mccmon.replay.inputs import Overrides
 from mccmon.settings.paths import Origin, parse_choice
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
@@ -38,7 +38,10 @@ class Wanted:
         paths = {side: side for side in sides} | {
             n: path for n, path in overrides.fields.items() if n != "id" and isinstance(path, str)
         }
-        self._unseen = {name: (path, f"Name the right one with {flag(name)}") for name, path in paths.items()}
+        self._term = overrides.term
+        self._unseen = {
+            name: (path, f"Name the right one with {self._term(name)}") for name, path in paths.items()
+        }
         """For each field that no part has had so far: its path, and the remedy."""
         for field, name in zip(slice_fields(task), task.slices, strict=True):
             self._unseen[field] = name, "Correct the slice"
@@ -64,7 +67,7 @@ class Wanted:
         """Raises BadInput for a column that no table has. For JSON, which may add it later, gives notes."""
         notes = [
             f'The key "{key}" was not read, since letter case matters in JSON. '
-            f"If it holds the {key.lower()}, add {flag(key.lower())} {key}."
+            f"If it holds the {key.lower()}, add {self._term(key.lower())} {key}."
             for key in sorted(self._unread_keys)
         ]
         for path, remedy in self._unseen.values():

@@ -1,7 +1,7 @@
 """Lays flags over the environment over the file, and says clearly what is wrong with the result."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
@@ -37,10 +37,10 @@ class Flags:
     listen: str | None = None
     state_dir: Path | None = None
     bootstrap_servers: str | None = None
-    topics: Sequence[str] = ()
-    files: Sequence[str] = ()
-    slices: Sequence[str] = ()
-    windows: Sequence[str] = ()
+    topics: Sequence[str] | None = None
+    files: Sequence[str] | None = None
+    slices: Sequence[str] | None = None
+    windows: Sequence[str] | None = None
     alert_below: float | None = None
     log_format: str | None = None
     cluster: str | None = None
@@ -60,6 +60,14 @@ def load_settings(path: Path | str | None = None, flags: Flags = NO_FLAGS) -> Se
     tasks = reduce(_merge, layers.values()).get("tasks")
     layers["command line"] = _flag_layer(flags, tasks or {DEFAULT_TASK: {}})
     return validated(layers)
+
+
+def require_sources(settings: Settings, tasks: Iterable[str]) -> None:
+    for name in tasks:
+        if not settings.tasks[name].sources:
+            raise BadInput(
+                f"Task {name} has nothing to read. Give --topic or --file, or `sources` in --config."
+            )
 
 
 def validated(layers: dict[str, Layer]) -> Settings:
@@ -97,7 +105,9 @@ def _flag_layer(flags: Flags, tasks: Any) -> Layer:
     )
     if not isinstance(tasks, dict):
         return layer
-    sources = [{"topic": topic} for topic in flags.topics] + [{"file": file} for file in flags.files]
+    sources = [{"topic": each} for each in flags.topics or ()] + [
+        {"file": each} for each in flags.files or ()
+    ]
     if sources and len(tasks) > 1:
         raise BadInput(
             "--topic and --file cannot say which task they are for. List them under its `sources`."
@@ -105,7 +115,7 @@ def _flag_layer(flags: Flags, tasks: Any) -> Layer:
     layer["tasks"] = {}
     for name, task in tasks.items():
         if isinstance(task, dict):
-            slices = [*map(_slice, flags.slices)]
+            slices = [*map(_slice, flags.slices or ())]
             layer["tasks"][name] = _given(sources=sources, slices=slices, windows=flags.windows)
             if flags.alert_below is not None and isinstance(alerts := task.get("alerts", []), list):
                 others = [

@@ -44,7 +44,6 @@ def test_a_sound_task_shows_messages_classes_and_ids_and_leaves_nothing_behind()
         "predicted classes: 0 (50), 1 (50)",
         "actual classes: 0 (25), 1 (25)",
         "100.0% of 50 outcome ids have a prediction, and 50.0% of 100 predicted ids an outcome",
-        "reused ids: none among 100",
         "Problems: 0. Warnings: 0.",
     ):
         assert line in ran.out
@@ -77,8 +76,8 @@ def test_ids_that_look_different_on_the_two_sides_are_a_warning_even_then():
 
 
 def test_an_id_for_several_decisions_looks_reused_but_a_repeat_does_not():
-    again = [{"id": "a1", "prediction": 1, "timestamp": START + 3600}, *predictions()]
-    assert "1 of 100 ids, such as 'a1', have several" in run(predictions() + again).out
+    again = [{"id": "a1", "prediction": 0, "timestamp": START + 3600}, *predictions()]
+    assert "already given their id another class: 1." in run(predictions() + again).out
 
 
 def test_the_reach_of_the_memory_follows_from_the_rate():

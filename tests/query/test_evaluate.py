@@ -82,3 +82,13 @@ def test_a_misspelled_setting_is_named():
 def test_importing_the_package_loads_none_of_this():
     code = "import sys, mccmon; assert not {'numpy', 'numba', 'pyarrow'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_messages_name_keywords_and_no_flags():
+    table = pd.DataFrame({"label": [0, 1], "prediction": [0, 1]})
+    with pytest.warns(UserWarning, match="name their field with `timestamp=`"):
+        mccmon.evaluate(table)
+    with pytest.raises(BadInput, match="Correct `score=`"):
+        mccmon.evaluate(table, score="p")
+    with pytest.raises(BadInput, match=r"^`time_zone=`: "):
+        mccmon.evaluate(table, time_zone="Mars")

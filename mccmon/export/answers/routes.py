@@ -13,9 +13,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from mccmon.base.errors import BadInput, Unavailable
+from mccmon.base.text import listing
 from mccmon.query.answer import answer
 from mccmon.query.gate import gate
-from mccmon.query.question import GateQuestion, Question, choose_task
+from mccmon.query.question import BadQuestion, GateQuestion, Question
 from mccmon.snapshot import Snapshot, TaskSnapshot
 
 _MOST_WAITING = 32
@@ -82,7 +83,11 @@ class Questions:
             raise Unavailable(
                 "No task has its counts here. In a cluster, ask the member that leads the task."
             )
-        return tasks[choose_task(name, [*tasks])]
+        if not name and len(tasks) == 1:
+            return snapshot.tasks[0]
+        if name not in tasks:
+            raise BadQuestion("task", f"choose one of {listing([*tasks], 20)}")
+        return tasks[name]
 
 
 def _refusal(error: Exception, status: int, headers: dict[str, str]) -> Response:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from rich.cells import cell_len
 
-from mccmon.base.text import listing
+from mccmon.base.text import listing, printable
 from mccmon.query.document import Answer, WrongPair
 
 # A spreadsheet runs a cell that begins so. Where it takes `;` as the separator, one can begin after that too.
@@ -40,11 +40,6 @@ def remarks(answer: Answer) -> list[str]:
     if answer.rows and answer.positive_class is None:
         lines.append("Precision, recall and F1 are means over the classes. `--class` gives those of one.")
     return [*map(printable, lines)]
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a name cannot steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _figures(answer: Answer) -> tuple[list[str], list[Sequence[Any]]]:

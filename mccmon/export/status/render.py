@@ -7,10 +7,10 @@ import msgspec
 
 from mccmon.alerts.alert import TASK_WIDE, State
 from mccmon.alerts.board import HISTORY_LENGTH
+from mccmon.alerts.view import View
 from mccmon.base.time import DAY, NEVER, NO_TIME, iso, spell_duration
 from mccmon.export.shown import comparison
 from mccmon.export.status import document
-from mccmon.export.status.findings import finding_statuses
 from mccmon.export.status.models import add_detail, alert_statuses, model_statuses, rank
 from mccmon.snapshot import Snapshot, SourceState, TaskSnapshot
 from mccmon.sources.batch import Progress
@@ -95,6 +95,31 @@ def _task(task: TaskSnapshot) -> document.TaskStatus:
             document.SettingsNote(iso(note.time), note.message) for note in task.settings_history
         ],
     )
+
+
+def finding_statuses(view: View) -> list[document.FindingStatus]:
+    """Each finding is told once for all its models, in the words of the longest window that it spoils."""
+    messages: dict[tuple[str, object, int], str] = {}
+    windows: dict[tuple[str, object, int], list[str]] = {}
+    for window in view.windows:
+        for model, findings in view.diagnosis.findings(window).items():
+            for finding in findings:
+                key = finding.name, finding.details.get("source"), model
+                messages[key] = finding.message
+                windows.setdefault(key, []).append(window)
+
+    statuses: dict[tuple[str, ...], document.FindingStatus] = {}
+    for key, message in messages.items():
+        name, _, model = key
+        status = statuses.setdefault(
+            (message, *windows[key]), document.FindingStatus(name, message, [], windows[key])
+        )
+        status.models.append(view.names.models[model])
+    without_models = () if any(view.names.models) else view.diagnosis.rejecting
+    return [
+        *statuses.values(),
+        *(document.FindingStatus(each.name, each.message, [], []) for each in without_models),
+    ]
 
 
 def _comparisons(task: TaskSnapshot) -> Iterator[document.Comparison]:

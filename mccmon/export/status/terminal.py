@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mccmon.alerts.alert import TASK_WIDE, State
-from mccmon.base.text import listing
+from mccmon.base.text import listing, printable
 from mccmon.export.status.document import Detail, Interval, ModelStatus, TaskStatus, WindowFigures
 from mccmon.export.status.models import add_detail, rank_by_all_pairs
 from mccmon.export.status.render import outline
@@ -35,18 +35,18 @@ def print_table(snapshot: Snapshot, console: Console) -> None:
 
 
 def _parts(task: TaskStatus) -> Iterator[RenderableType]:
-    yield _text(f"Task {task.name}" + (f", at {task.clock}" if task.clock else ""), "bold")
-    yield from (_text(notice, "yellow") for notice in task.notices)
+    yield plain(f"Task {task.name}" + (f", at {task.clock}" if task.clock else ""), "bold")
+    yield from (plain(notice, "yellow") for notice in task.notices)
     yield _models(task.models)
     for finding in task.findings:
         spoils = f"{listing(finding.models)} over {', '.join(finding.windows)}"
-        yield _text(f"{finding.name}, for {spoils}: {finding.message}", "yellow")
+        yield plain(f"{finding.name}, for {spoils}: {finding.message}", "yellow")
     for model in task.models:
         if note := model.windows[ALL].note:
             if not any(model.name in finding.models for finding in task.findings):
-                yield _text(f"{model.name}: {note}", "yellow")
+                yield plain(f"{model.name}: {note}", "yellow")
         elif model.selective:
-            yield _text(f"{model.name}: labels are selective, so trust the adjusted MCC.", "yellow")
+            yield plain(f"{model.name}: labels are selective, so trust the adjusted MCC.", "yellow")
     yield _comparisons(task)
     for model in task.models[:_DETAILED_MODELS]:
         if detail := model.windows[ALL].detail:
@@ -57,27 +57,27 @@ def _parts(task: TaskStatus) -> Iterator[RenderableType]:
             mcc = ">adjusted MCC" if model.selective else ">MCC"
             yield _table(f"{model.name}: worst slices", ("slice", ">pairs", mcc, ">95% interval"), rows)
     if len(task.models) > _DETAILED_MODELS:
-        yield _text(f"Detail is shown for the {_DETAILED_MODELS} worst models. --format json has all.", "dim")
+        yield plain(f"Detail is shown for the {_DETAILED_MODELS} worst models. --format json has all.", "dim")
     yield from _alerts(task)
     yield from _intake(task)
 
 
-def _text(words: str, style: str = "") -> Text:
-    """Users' words stay words: no markup, and control characters are spelled out."""
-    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in words), style)
+def plain(words: str, style: str = "") -> Text:
+    """Text in which rich reads no markup."""
+    return Text(printable(words), style)
 
 
 def _table(title: str, headers: Iterable[str], rows: Iterable[Iterable[str | Text]]) -> Table:
     """A header that starts with > is that of a column of numbers."""
-    heading = _text(title, "bold")
+    heading = plain(title, "bold")
     table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.min_width = min(len(heading), 78)
     table.collapse_padding = True
     for header in headers:
         justify = "right" if header.startswith(">") else "left"
-        table.add_column(_text(header.removeprefix(">")), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        table.add_column(plain(header.removeprefix(">")), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return table
 
 
@@ -129,7 +129,7 @@ def _confusion(model: ModelStatus, detail: Detail) -> Table:
 
 
 def _state(state: str) -> Text:
-    return _text(state, _STYLES.get(state, "dim"))
+    return plain(state, _STYLES.get(state, "dim"))
 
 
 def _alerts(task: TaskStatus) -> Iterator[RenderableType]:
@@ -176,4 +176,4 @@ def _intake(task: TaskStatus) -> Iterator[RenderableType]:
         "predictions without an outcome": join["waiting_predictions"],
         "outcomes without a prediction": join["waiting_outcomes"],
     }
-    yield _text(", ".join(f"{count:,} {what}" for what, count in counts.items() if count), "dim")
+    yield plain(", ".join(f"{count:,} {what}" for what, count in counts.items() if count), "dim")
