@@ -27,7 +27,7 @@ SHAPES = {
 
 # When each part has first been painted, in milliseconds since the visit began.
 WATCH_APPEARANCES = """
-window.appearances = ["h1", "#course-chart.drawn"].map((part) => new Promise((seen) => {
+window.appearances = ["h1", "#trend-chart.drawn"].map((part) => new Promise((seen) => {
   const painted = () => setTimeout(() => seen(performance.now()));
   const look = () => (document.querySelector(part) ? painted() : requestAnimationFrame(look));
   look();

@@ -11,8 +11,8 @@ from mccmon.base.arrays import Ints
 from mccmon.base.text import listing
 from mccmon.base.time import iso
 from mccmon.join.records import NONE
+from mccmon.query.cells import CellReader, QueryCells, has_times, require_known, require_times
 from mccmon.query.document import Answer, AnswerRow, ConfusionCell, WrongPair
-from mccmon.query.gathering import Gathered, Gatherer, has_times, require_known, require_times
 from mccmon.query.groups import Groups
 from mccmon.query.question import PERIODS, BadQuestion, Question
 from mccmon.query.thresholds import Curves
@@ -35,9 +35,9 @@ def answer(task: TaskSnapshot, question: Question) -> Answer:
             "thresholds", f"they need two classes, and there are {len(task.view.names.classes)}"
         )
     require_times(task, question.selection, question.period)
-    gatherer = Gatherer(task, question.selection, question.fields)
-    errors = _errors(task, gatherer, question.errors) if question.errors else None
-    found = gatherer.cells(question.period, question.thresholds)
+    reader = CellReader(task, question.selection, question.fields)
+    errors = _errors(task, reader, question.errors) if question.errors else None
+    found = reader.cells(question.period, question.thresholds)
     require_known(question.selection.models, found.book.models, "model")
     positive = _positive(task, found, question.positive)
     rows = (_rows_by_threshold if question.thresholds else _rows)(task, question, found, positive)
@@ -62,7 +62,7 @@ def answer(task: TaskSnapshot, question: Question) -> Answer:
     )
 
 
-def _positive(task: TaskSnapshot, found: Gathered, asked: str | None) -> int | None:
+def _positive(task: TaskSnapshot, found: QueryCells, asked: str | None) -> int | None:
     if asked is None:
         return task.view.positive_class
     if (name := task.view.settings.class_of(asked)) not in found.book.classes or not name:
@@ -71,7 +71,7 @@ def _positive(task: TaskSnapshot, found: Gathered, asked: str | None) -> int | N
     return found.book.classes.index(name)
 
 
-def _rows(task: TaskSnapshot, question: Question, found: Gathered, positive: int | None) -> list[AnswerRow]:
+def _rows(task: TaskSnapshot, question: Question, found: QueryCells, positive: int | None) -> list[AnswerRow]:
     groups = Groups(task.view, found, question.period)
     pairs = groups.breakdown.pairs
     counts = sums(pairs.matrix, pairs.pairs, pairs.size)
@@ -89,7 +89,7 @@ def _rows(task: TaskSnapshot, question: Question, found: Gathered, positive: int
 
 
 def _rows_by_threshold(
-    task: TaskSnapshot, question: Question, found: Gathered, positive: int | None
+    task: TaskSnapshot, question: Question, found: QueryCells, positive: int | None
 ) -> list[AnswerRow]:
     column = "facet" if question.fields else "value"
     rows = select(found.rows, (found.rows["predicted"] < 2) & np.isin(found.rows["actual"], (0, 1, NONE)))
@@ -123,7 +123,7 @@ def _figures(m: Matrices, positive: int | None) -> Floats:
 
 
 def _described(
-    question: Question, found: Gathered, groups: Groups, group: Ints, pairs: Floats, figures: Floats
+    question: Question, found: QueryCells, groups: Groups, group: Ints, pairs: Floats, figures: Floats
 ) -> dict[int, AnswerRow]:
     """By index, in the order of the answer: a row for each of the matrices that has pairs."""
     columns = {"model": _named(found.book.models, groups.breakdown.model)}
@@ -184,7 +184,7 @@ def _refuse_too_many(task: TaskSnapshot, rows: int) -> None:
         )
 
 
-def _errors(task: TaskSnapshot, gatherer: Gatherer, most: int) -> list[WrongPair]:
+def _errors(task: TaskSnapshot, reader: CellReader, most: int) -> list[WrongPair]:
     """The latest predictions that were wrong, of those whose ids are kept as text."""
     if task.remembered and not task.view.settings.examples:
         raise BadQuestion(
@@ -194,7 +194,7 @@ def _errors(task: TaskSnapshot, gatherer: Gatherer, most: int) -> list[WrongPair
         )
     default, texts, names = task.silence.default, task.examples, task.view.names
     kept, latest = np.sort(np.fromiter(texts, np.uint64, len(texts))), []
-    for changes in gatherer.recall(gatherer.begin(), "errors", predictions=default not in (None, NONE)):
+    for changes in reader.recall(reader.begin(), "errors", predictions=default not in (None, NONE)):
         records = changes.records
         # An entry's pair follows its prediction, so the last of each id and model is what stands.
         stands = np.append((np.diff(records["id"]) != 0) | (np.diff(records["model"]) != 0), True)

@@ -9,8 +9,8 @@ from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.base.text import listing
 from mccmon.base.time import DAY, HOUR
 from mccmon.join.records import CHANGE, NONE, Changes
+from mccmon.query.cells import CellReader, QueryCells, as_cells, require_known, require_times
 from mccmon.query.document import Contender, GateAnswer
-from mccmon.query.gathering import Gathered, Gatherer, as_cells, require_known, require_times
 from mccmon.query.groups import Groups
 from mccmon.query.question import GateQuestion
 from mccmon.settings.windows import ALL
@@ -46,10 +46,10 @@ class _Match:
 def gate(task: TaskSnapshot, question: GateQuestion) -> GateAnswer:
     """Raises `BadQuestion`, or `Unavailable` if a newer snapshot must be asked."""
     require_times(task, question.selection)
-    gatherer, models = Gatherer(task, question.selection), question.selection.models
+    reader, models = CellReader(task, question.selection), question.selection.models
     found = shared = _on_shared_ids(task, question)
     if found is None:
-        found = gatherer.cells(period=HOUR, partly_by_day=True)
+        found = reader.cells(period=HOUR, partly_by_day=True)
     if not task.operation:  # A daemon may yet hear of a model that is just being rolled out.
         for role, model in zip(("champion", "challenger"), models, strict=True):
             require_known([model], found.book.models, role)
@@ -108,7 +108,7 @@ def _judge(task: TaskSnapshot, result: GateAnswer, match: _Match, codes: list[in
     )
 
 
-def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> Gathered | None:
+def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> QueryCells | None:
     """The champion's cells, with the challenger's class as `value`.
 
     None unless they share at least half of the ids of the one that has fewer.
@@ -117,14 +117,14 @@ def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> Gathered | Non
     if task.remembered is None or not set(names) >= set(models):
         return None
     smaller, larger = sorted(models, key=lambda name: task.view.pairs_made[names.index(name)])
-    gatherer = Gatherer(task, replace(question.selection, models=[smaller]))
-    found = gatherer.begin()
-    few, one_in = _sample(gatherer.recall(found, "champion", predictions=True), bounded=bool(task.operation))
+    reader = CellReader(task, replace(question.selection, models=[smaller]))
+    found = reader.begin()
+    few, one_in = _sample(reader.recall(found, "champion", predictions=True), bounded=bool(task.operation))
     if not len(ids := np.unique(few["id"])):
         return None
     if one_in > 1:
         found.notes.append(f"The models are compared on a sample of their ids, 1 in {one_in}.")
-    others = Gatherer(task, replace(question.selection, models=[larger])).recall(
+    others = CellReader(task, replace(question.selection, models=[larger])).recall(
         replace(found, notes=[]), "champion", predictions=True
     )
     records = {
@@ -140,9 +140,7 @@ def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> Gathered | Non
     _, own_rows, their_rows = np.intersect1d(next(keys), next(keys), return_indices=True)
     ours, times = ours.take(own_rows), ours["predicted_at"][own_rows]
     step = max(int(np.ptp(times)) // _BUCKETS, 1)
-    return gatherer.finish(
-        found, summed(as_cells(ours, theirs["predicted"][their_rows]), times // step * step)
-    )
+    return reader.finish(found, summed(as_cells(ours, theirs["predicted"][their_rows]), times // step * step))
 
 
 def _sample(recalled: Iterable[Changes], bounded: bool) -> tuple[Records, int]:
@@ -173,7 +171,7 @@ def _slimmed(changes: Records) -> Records:
     return records
 
 
-def _paired(task: TaskSnapshot, found: Gathered, codes: list[int]) -> _Match:
+def _paired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match:
     rows = found.rows
     ours, theirs = rows.copy(), rows.copy()
     theirs["model"], theirs["predicted"] = codes[1], rows["value"]
@@ -204,7 +202,7 @@ def _paired(task: TaskSnapshot, found: Gathered, codes: list[int]) -> _Match:
     )
 
 
-def _unpaired(task: TaskSnapshot, found: Gathered, codes: list[int]) -> _Match:
+def _unpaired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match:
     """Each hour weighs the same in both models, so that a growing canary is not judged by other hours.
 
     That weight is Mantel and Haenszel's, n₁n₂ / (n₁ + n₂), which is 0 for an hour in which one did not serve.

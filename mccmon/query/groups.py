@@ -1,4 +1,4 @@
-"""Gathered cells → a confusion matrix for each row of an answer, and what must be said about each."""
+"""A question's cells → a confusion matrix for each row of an answer, and what must be said about each."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.join.records import NONE
-from mccmon.query.gathering import Gathered
+from mccmon.query.cells import QueryCells
 from mccmon.query.question import period_start
 from mccmon.settings.windows import ALL
 from mccmon.stats.clustering import Bucketed, design_effects, widened
@@ -25,7 +25,7 @@ _TOO_FEW_LABELS = (
 class Groups:
     """One for each model, combination of values and period that has pairs or predictions."""
 
-    def __init__(self, view: View, found: Gathered, period: int | None) -> None:
+    def __init__(self, view: View, found: QueryCells, period: int | None) -> None:
         self.view, self._period, self._apart = view, period, found.rows
         begins = self._begins(found.rows)
         is_added_up = period and (begins == found.rows["bucket"]).all()
@@ -46,7 +46,7 @@ class Groups:
         self.end: Ints = np.minimum(self.start + period, found.end) if period else np.full(size, found.end)
 
     def of_rows(self, rows: Records) -> Ints:
-        """The group of each of the gathered rows."""
+        """The group of each of the question's rows."""
         return self._numbers.searchsorted(self._number(rows))
 
     @cached_property

@@ -9,7 +9,7 @@ from mccmon.base.time import SECOND, from_datetime
 from mccmon.settings.values import Duration, Section, Severity, written
 
 
-def _moment(value: Any) -> int:
+def _date(value: Any) -> int:
     try:
         return from_datetime(datetime.fromisoformat(str(value).strip()))
     except ValueError:
@@ -18,7 +18,7 @@ def _moment(value: Any) -> int:
         ) from None
 
 
-Moment = Annotated[int, BeforeValidator(_moment, json_schema_input_type=str)]
+Date = Annotated[int, BeforeValidator(_date, json_schema_input_type=str)]
 """Written in ISO 8601, held as microseconds."""
 
 
@@ -27,7 +27,7 @@ class DriftSettings(Section):
     """Whether to alert when MCC falls from its normal: in the whole task, a model or a slice value."""
     severity: Severity = "warning"
     """The alert's `severity` label."""
-    reference_from: Moment | None = None
+    reference_from: Date | None = None
     """Learn what is normal from this date on (UTC). Setting or changing it starts every normal afresh, which
     is how to accept a lasting fall."""
     learn_for: Duration = written("2d", ge=SECOND)
@@ -48,7 +48,7 @@ class ShiftSettings(Section):
     """Whether to alert when the share of a predicted class leaves its normal."""
     severity: Severity = "info"
     """The alert's `severity` label."""
-    reference_from: Moment | None = None
+    reference_from: Date | None = None
     """Learn the normal shares from this date on (UTC). Setting or changing it starts every normal afresh."""
     learn_for: Duration = written("7d", ge=SECOND)
     """How long to learn before the first alert. Under 7 days, the alert's other spans shrink with it."""

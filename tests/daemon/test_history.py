@@ -180,7 +180,7 @@ def test_shuffled_history_gives_the_windows_charts_and_alerts_that_replay_gives(
         (model,) = task["models"]
         drift = next(alert for alert in model["alerts"] if alert["alert"] == "drift")
         # The newest point of the chart ends at the clock, which in the daemon has gone on.
-        chart = [(start, *rest) for start, _, *rest in cards["course"]["points"]]
+        chart = [(start, *rest) for start, _, *rest in cards["trend"]["points"]]
         return (
             task["history"],
             chart,

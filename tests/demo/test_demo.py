@@ -71,7 +71,7 @@ def test_the_demo_has_history_at_once_then_alerts_and_leaves_nothing_behind(tmp_
         line_with("Live", process)
         page = httpx.get(f"{url}api/v1/page?window=7d", timeout=30).json()
         (task,), (cards,) = page["status"]["tasks"], page["cards"]
-        assert len(cards["course"]["points"]) > 50
+        assert len(cards["trend"]["points"]) > 50
         assert task["history"]
         assert task["rejections"]
 

@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from mccmon.export.answers.routes import Questions
-from mccmon.query import gathering
+from mccmon.query import cells
 from tests.query.asking import QUIET, served
 from tests.timeline import Timeline, pair
 
@@ -16,7 +16,7 @@ PATIENCE = 60
 
 
 def test_reading_checkpoints_and_refusals_go_on_while_a_question_is_halfway_through_the_ids(monkeypatch):
-    halfway, go_on, as_cells = threading.Event(), threading.Event(), gathering.as_cells
+    halfway, go_on, as_cells = threading.Event(), threading.Event(), cells.as_cells
 
     def paused(*arguments):
         halfway.set()
@@ -27,7 +27,7 @@ def test_reading_checkpoints_and_refusals_go_on_while_a_question_is_halfway_thro
         task.read(*(pair(n % 2, n % 2, at="10:00", id_=n, city="a", device="b") for n in ids))
         published.tasks = [served(task)]
 
-    monkeypatch.setattr(gathering, "as_cells", paused)
+    monkeypatch.setattr(cells, "as_cells", paused)
     task, published = Timeline(slices=["city", "device"], **QUIET), SimpleNamespace(stopped={})
     read(range(10))
     app = Starlette(routes=Questions(lambda: published).routes())

@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from mccmon.base.time import DAY, HOUR, NO_TIME, SECOND
-from mccmon.export.page.course import courses
 from mccmon.export.page.document import Cards, Focus, ThresholdFigures
+from mccmon.export.page.trend import trends
 from mccmon.export.status.detail import Judged, JudgedSlice, details_of, intervals
-from mccmon.export.status.document import Detail, ModelStatus, WindowFigures
+from mccmon.export.status.document import ModelStatus, WindowDetail, WindowFigures
 from mccmon.query.answer import answer
+from mccmon.query.cells import CellReader
 from mccmon.query.document import GateAnswer
 from mccmon.query.gate import gate
-from mccmon.query.gathering import Gatherer
 from mccmon.query.groups import Groups
 from mccmon.query.question import DEFAULT_MARGIN, BadQuestion, GateQuestion, Moment, Question, Selection
 from mccmon.settings.windows import ALL
@@ -45,9 +45,9 @@ def cards_of(
     charted = replace(selection, where={focus.slice: frozenset([focus.value or ""])} if focus.slice else {})
     if lead_in and not focus.window:
         charted = replace(charted, start=Moment(_earlier(task, selection.start.at(task.view.now))))
-    course, thresholds = courses(task, charted, pooled), _thresholds(task, selection)
+    trend, thresholds = trends(task, charted, pooled), _thresholds(task, selection)
     return [
-        Cards(task.name, name, focus, figures[name], course[name], thresholds[name], notes)
+        Cards(task.name, name, focus, figures[name], trend[name], thresholds[name], notes)
         for name in selection.models
     ]
 
@@ -93,15 +93,17 @@ def _range_figures(task: TaskSnapshot, selection: Selection) -> tuple[dict[str, 
             groups.breakdown, groups.judged, np.isin(np.arange(len(groups.start)), [*groups.withheld])
         )
 
-    found, slices = Gatherer(task, selection).cells(), []
+    found, slices = CellReader(task, selection).cells(), []
     groups = Groups(task.view, found, None)
     for name in task.view.settings.slices:
-        by_value = Gatherer(task, selection, [name]).cells()
+        by_value = CellReader(task, selection, [name]).cells()
         slices.append(JudgedSlice(name, by_value.values[0], judged(Groups(task.view, by_value, None))))
     whole = judged(groups)
     details = details_of(found.book.classes, whole, slices)
 
-    figures = {name: WindowFigures(note=_NO_PAIRS, detail=Detail([], [], [])) for name in selection.models}
+    figures = {
+        name: WindowFigures(note=_NO_PAIRS, detail=WindowDetail([], [], [])) for name in selection.models
+    }
     columns = groups.breakdown.model.tolist(), groups.breakdown.figures.pairs.tolist(), intervals(whole.mccs)
     for group, (model, pairs, mcc) in enumerate(zip(*columns, strict=True)):
         note = None if mcc else groups.withheld.get(group, _ONE_CLASS) if pairs else _NO_PAIRS

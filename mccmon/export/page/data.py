@@ -1,8 +1,9 @@
 """Chooses the cards: for the served page those that its address names, and for a report all."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from itertools import islice
 
 from mccmon.export.page.cards import cards_of, compared
 from mccmon.export.page.document import Cards, Focus, PageData
@@ -15,7 +16,7 @@ from mccmon.settings.windows import ALL
 from mccmon.snapshot import Snapshot, TaskSnapshot
 
 _MOST_FALLS = 10
-_MOST_COMPARISONS = 20
+_MOST_COMPARISONS = 40
 """In a report, each of these takes a pass over all the ids."""
 
 
@@ -67,31 +68,26 @@ def _asked_cards(
 
 
 def _report_cards(snapshot: TaskSnapshot, task: TaskStatus) -> list[Cards]:
-    """Those of each model's fall and of every window. Comparisons are over the whole file."""
+    """Those of each model's fall, and then of every window from the longest down."""
     if not task.models:
         return []
     rank_by_all_pairs(task.models)
     add_detail(snapshot.view, task.models)
-    by_model: dict[str, list[Cards]] = defaultdict(list)
-    models = gravest_first(task)
-    for model in models[:_MOST_FALLS]:
+    models, found = {model.name: model for model in gravest_first(task)}, list[Cards]()
+    for model in islice(models.values(), _MOST_FALLS):
         if (focus := opening_focus(task, model, ALL)) != Focus(ALL):
-            by_model[model.name] += cards_of(snapshot, [model], focus, True, is_pooled(task, model, focus))
+            found += cards_of(snapshot, [model], focus, True, is_pooled(task, model, focus))
     for window in reversed(task.windows):
-        for cards in cards_of(snapshot, models, Focus(window)):
-            by_model[cards.model].append(cards)
+        found += cards_of(snapshot, [*models.values()], Focus(window))
 
-    rivals = {model.name: _rivals(snapshot, task, model) for model in models}
-    pairings = [
-        (model, rivals[model.name][choice])
-        for choice in range(min(len(models) - 1, _MOST_COMPARISONS))
-        for model in models
-    ]
-    for model, rival in pairings[:_MOST_COMPARISONS]:
-        found = compared(snapshot, model, rival, Focus(ALL))
-        for cards in by_model[model.name]:
-            cards.comparisons = [*cards.comparisons, found]
-    return [cards for model in models for cards in by_model[model.name]]
+    # Every card gets its first rival before any gets its second.
+    rivals = cache(lambda name: _rivals(snapshot, task, models[name]))
+    wanted = ((cards, choice) for choice in range(len(models) - 1) for cards in found)
+    for cards, choice in islice(wanted, _MOST_COMPARISONS):
+        rival = rivals(cards.model)[choice]
+        cards.comparisons = [*cards.comparisons, compared(snapshot, models[cards.model], rival, cards.focus)]
+    rank = {name: index for index, name in enumerate(models)}
+    return sorted(found, key=lambda cards: rank[cards.model])
 
 
 def _rivals(snapshot: TaskSnapshot, task: TaskStatus, model: ModelStatus) -> Sequence[str]:

@@ -28,7 +28,7 @@ class Point(Struct, array_like=True, gc=False):
     upper: float
 
 
-class Course(Struct):
+class Trend(Struct):
     """MCC over time."""
 
     points: list[Point]
@@ -54,7 +54,7 @@ class Cards(Struct):
     model: str
     focus: Focus
     figures: WindowFigures
-    course: Course
+    trend: Trend
     thresholds: list[ThresholdFigures]
     notes: list[str]
     comparisons: list[GateAnswer] = []

@@ -13,7 +13,7 @@ import numpy as np
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.export.shown import first_of_each
-from mccmon.export.status.document import Cell, ClassFigures, Detail, Interval, SliceFigures
+from mccmon.export.status.document import Cell, ClassFigures, Interval, SliceFigures, WindowDetail
 from mccmon.stats.figures import measure
 from mccmon.stats.matrices import Matrices, margins, one_against_rest
 from mccmon.windows.cells import Breakdown
@@ -47,7 +47,7 @@ class JudgedSlice(NamedTuple):
     judged: Judged
 
 
-def window_details(view: View, window: str, models: Ints) -> dict[int, Detail]:
+def window_details(view: View, window: str, models: Ints) -> dict[int, WindowDetail]:
     """By model."""
     cells, spoiled = view.cells(window).of_models(models), [*view.diagnosis.spoiled(window)]
 
@@ -62,9 +62,11 @@ def window_details(view: View, window: str, models: Ints) -> dict[int, Detail]:
     return {model: found[model] for model in models.tolist()}
 
 
-def details_of(classes: Sequence[str], whole: Judged, slices: Sequence[JudgedSlice]) -> dict[int, Detail]:
+def details_of(
+    classes: Sequence[str], whole: Judged, slices: Sequence[JudgedSlice]
+) -> dict[int, WindowDetail]:
     """By model. One without pairs has an empty detail."""
-    found: dict[int, Detail] = defaultdict(lambda: Detail([], [], []))
+    found: dict[int, WindowDetail] = defaultdict(lambda: WindowDetail([], [], []))
     for model, cell in _cells(classes, whole.breakdown):
         found[model].confusion.append(cell)
     for model, figures in _classes(classes, whole):

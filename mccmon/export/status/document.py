@@ -40,7 +40,7 @@ class Cell(_Part):
     count: float
 
 
-class Detail(_Part):
+class WindowDetail(_Part):
     """What explains one window's MCC."""
 
     confusion: list[Cell]
@@ -61,7 +61,7 @@ class WindowFigures(_Part):
     chi_square: float | None = None
     note: str | None = None
     """Why there is no MCC, and what to do."""
-    detail: Detail | None = None
+    detail: WindowDetail | None = None
 
 
 class AlertStatus(_Part):

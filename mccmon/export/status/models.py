@@ -87,10 +87,13 @@ def rank(model: ModelStatus) -> tuple[int, float, str]:
 
 
 def rank_by_all_pairs(models: list[ModelStatus]) -> None:
-    """For a replay, which is about the whole file and not its last hour: the lowest MCC first."""
+    """For a replay, which is about the whole file and not its last hour: the lowest MCC first.
+
+    A model in trouble keeps its window, since its MCC over the whole file may hide a fall.
+    """
     for model in models:
-        model.window = ALL
-    models.sort(key=lambda model: rank(model)[1:])
+        model.window = model.window if model.state in TROUBLE else ALL
+    models.sort(key=lambda model: (mcc.value if (mcc := judged(model, ALL)) else math.inf, model.name))
 
 
 def _alert_status(alert: Alert) -> AlertStatus:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mccmon.alerts.alert import TASK_WIDE, State
 from mccmon.base.text import listing, printable
-from mccmon.export.status.document import Detail, Interval, ModelStatus, TaskStatus, WindowFigures
+from mccmon.export.status.document import Interval, ModelStatus, TaskStatus, WindowDetail, WindowFigures
 from mccmon.export.status.models import add_detail, rank_by_all_pairs
 from mccmon.export.status.render import outline
 from mccmon.settings.windows import ALL
@@ -114,7 +114,7 @@ def _comparisons(task: TaskStatus) -> Table:
     return _table(title, ("window", ">same ids", ">difference", ">95% interval"), rows)
 
 
-def _confusion(model: ModelStatus, detail: Detail) -> Table:
+def _confusion(model: ModelStatus, detail: WindowDetail) -> Table:
     classes = sorted(each.name for each in detail.classes)
     if len(classes) > _WIDEST_MATRIX:
         errors = [

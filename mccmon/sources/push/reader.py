@@ -13,7 +13,7 @@ from mccmon.base.time import NO_TIME, wall_clock
 from mccmon.settings.source import SourceSettings
 from mccmon.sources.batch import Batch, Gap, Health, Messages, Positions, Progress, Spans, Stream
 from mccmon.sources.push.access import token_of
-from mccmon.sources.push.spool import LENGTH, Entry, Spool
+from mccmon.sources.push.spool import LENGTH, Spool, SpooledRequest
 
 _TICK = 0.1
 _BATCH_BYTES = 8 * 2**20
@@ -54,7 +54,7 @@ class PushReader:
         self._spool.close()
 
     def _read(self) -> Batch:
-        now, entries, whole, problem = wall_clock(), list[Entry](), False, None
+        now, entries, whole, problem = wall_clock(), list[SpooledRequest](), False, None
         gaps = []
         try:
             identity = self._spool.identity()
@@ -97,7 +97,7 @@ class PushReader:
     def _gap(self, cause: str, until: int) -> Gap:
         return Gap(min(self._sources), f"{cause}, so pushed events may be lost. Send them again.", until)
 
-    def _parts(self, entries: Sequence[Entry]) -> tuple[tuple[int, Messages], ...]:
+    def _parts(self, entries: Sequence[SpooledRequest]) -> tuple[tuple[int, Messages], ...]:
         """Requests for a source that has since been renamed or removed go to the first."""
         indexes = {source.label: index for index, source in self._sources.items()}
         groups = defaultdict(list)
@@ -106,7 +106,7 @@ class PushReader:
         return tuple((i, as_messages(group, self._sources[i].label)) for i, group in groups.items())
 
 
-def as_messages(entries: Sequence[Entry], name: str) -> Messages:
+def as_messages(entries: Sequence[SpooledRequest], name: str) -> Messages:
     """A message's place is the number of its request, and its own number within that."""
     values = _lengths([entry.value_lengths for entry in entries])
     headers = _lengths([entry.header_lengths or bytes(len(entry.value_lengths)) for entry in entries])

@@ -41,7 +41,7 @@ _OPENING = threading.Lock()
 """SQLite does not wait for a second connection that is setting up the same new file."""
 
 
-class Entry(NamedTuple):
+class SpooledRequest(NamedTuple):
     """One request."""
 
     number: int
@@ -100,26 +100,26 @@ class Spool:
         with self._connected() as db:
             return int(db.execute(select, {"number": number, "time": time}).fetchone()[0])
 
-    def after(self, number: int, most_bytes: int) -> tuple[list[Entry], bool]:
+    def after(self, number: int, most_bytes: int) -> tuple[list[SpooledRequest], bool]:
         """The requests that follow, and whether they are all."""
-        entries, size = list[Entry](), 0
+        entries, size = list[SpooledRequest](), 0
         select = "SELECT * FROM requests WHERE number > ? ORDER BY number"
         with self._connected() as db, closing(db.execute(select, (number,))) as rows:
-            for entry in map(Entry._make, rows):
+            for entry in map(SpooledRequest._make, rows):
                 if size >= most_bytes:
                     return entries, False
                 entries.append(entry)
                 size += len(entry.data)
         return entries, True
 
-    def newest(self, source: str, messages: int) -> list[Entry]:
+    def newest(self, source: str, messages: int) -> list[SpooledRequest]:
         """Enough requests to hold that many messages, oldest first. It creates no file."""
         if not self.path.exists():
             return []
         entries = []
         select = "SELECT * FROM requests WHERE source = ? ORDER BY number DESC"
         with self._connected() as db, closing(db.execute(select, (source,))) as rows:
-            for entry in map(Entry._make, rows):
+            for entry in map(SpooledRequest._make, rows):
                 entries.append(entry)
                 if (messages := messages - len(entry.value_lengths) // LENGTH.itemsize) <= 0:
                     break

@@ -31,15 +31,15 @@ class PollState:
         return replace(self, progress=Progress.slowest([self.progress, Progress.BACKLOG]), problem=problem)
 
 
-News: TypeAlias = tuple["Poller", Rows | None, PollState] | Exception
+PollResult: TypeAlias = tuple["Poller", Rows | None, PollState] | Exception
 
 
 class Poller(threading.Thread):
-    def __init__(self, source: SourceSettings, state: PollState, news: Queue[News]) -> None:
+    def __init__(self, source: SourceSettings, state: PollState, results: Queue[PollResult]) -> None:
         super().__init__(name=source.label, daemon=True)
         self._scanner = Scanner(source, state.position)
         self._state = state
-        self._news = news
+        self._results = results
         self._stopping = threading.Event()
 
     @property
@@ -81,10 +81,10 @@ class Poller(threading.Thread):
             due = wall_clock() + self._scanner.settings.every
             self._state = replace(self._state, progress=Progress.LIVE, due=due)
 
-    def _send(self, news: News) -> bool:
+    def _send(self, result: PollResult) -> bool:
         """Wait for room. Returns False once it is told to stop."""
         while not self._stopping.is_set():
             with suppress(Full):
-                self._news.put(news, timeout=0.1)
+                self._results.put(result, timeout=0.1)
                 return True
         return False

@@ -12,7 +12,7 @@ from mccmon.base.time import NO_TIME, wall_clock
 from mccmon.settings.source import SourceSettings
 from mccmon.sources.batch import Batch, Health, Positions, Progress, Rows
 from mccmon.sources.sql.overlap import QueryPosition
-from mccmon.sources.sql.poller import News, Poller, PollState
+from mccmon.sources.sql.poller import Poller, PollResult, PollState
 
 _AHEAD = 8
 """Chunks of rows that the pollers may be ahead of counting."""
@@ -30,16 +30,16 @@ class SqlReader:
         }
         self._before_last_batch = {**self._states}
         self._watermark = NO_TIME
-        self._news: Queue[News] = Queue(_AHEAD)
+        self._results: Queue[PollResult] = Queue(_AHEAD)
         self._pollers = {
-            index: Poller(sources[index], state, self._news) for index, state in self._states.items()
+            index: Poller(sources[index], state, self._results) for index, state in self._states.items()
         }
         for poller in self._pollers.values():
             poller.start()
 
     def poll(self, timeout: float) -> Batch:
         self._before_last_batch = {**self._states}
-        parts = tuple(self._take_news(timeout))
+        parts = tuple(self._take_results(timeout))
         # Rows may yet be refused, so what follows them shows only in the next batch.
         states = self._before_last_batch if parts else self._states
         health = tuple(
@@ -61,7 +61,7 @@ class SqlReader:
     def refuse(self, source: int, part: Rows, problem: str) -> Positions:
         self._pollers[source].stop()
         self._states[source] = self._before_last_batch[source].failed(problem)
-        self._pollers[source] = Poller(self._sources[source], self._states[source], self._news)
+        self._pollers[source] = Poller(self._sources[source], self._states[source], self._results)
         self._pollers[source].start()
         return self._positions()
 
@@ -74,14 +74,14 @@ class SqlReader:
         for poller in self._pollers.values():
             poller.join(1)
 
-    def _take_news(self, timeout: float) -> Iterator[tuple[int, Rows]]:
+    def _take_results(self, timeout: float) -> Iterator[tuple[int, Rows]]:
         indexes = {poller: index for index, poller in self._pollers.items()}
         with suppress(Empty):
             for turn in range(_AHEAD):
-                news = self._news.get(timeout=0 if turn else timeout)
-                if isinstance(news, Exception):
-                    raise news
-                poller, rows, state = news
+                result = self._results.get(timeout=0 if turn else timeout)
+                if isinstance(result, Exception):
+                    raise result
+                poller, rows, state = result
                 if poller in indexes:  # Otherwise its rows were refused.
                     self._states[indexes[poller]] = state
                     if rows:

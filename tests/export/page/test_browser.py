@@ -75,8 +75,8 @@ def test_it_opens_on_the_worst_model_with_the_cause_in_view(visit):
     expect(page.locator(".tile[aria-current]")).to_contain_text("estimated 0.20")
     expect(page.locator("#comparison")).to_contain_text("v1 is better than v2")
     expect(page.locator("#pipeline")).to_contain_text("events[0]@17 it is cut off")
-    assert visit.drawn("course", "levels")["y0"] == [0.6]
-    assert len(visit.drawn("course", "spans")["left"]) == 1
+    assert visit.drawn("trend", "levels")["y0"] == [0.6]
+    assert len(visit.drawn("trend", "spans")["left"]) == 1
     expect(page.locator("#confusion td")).to_have_text(["6060.0%", "4040.0%", "4040.0%", "6060.0%"])
     assert all(url.startswith(visit.url) for url in visit.requests)
 
@@ -96,7 +96,7 @@ def test_it_follows_the_daemon_from_its_start_to_its_end(visit):
     expect(page.locator("#heading")).to_contain_text("Labels are selective")
     expect(page.locator("#verdict")).to_have_text("No alerts")
     visit.snapshot = snapshot_of(mismatched())
-    expect(page.locator("#course")).to_contain_text("MCC is withheld")
+    expect(page.locator("#trend")).to_contain_text("MCC is withheld")
     visit.running.close()
     expect(page.locator("#banners")).to_contain_text("these figures are old")
     expect(page.locator("#verdict")).to_have_text("No answer")
@@ -123,7 +123,7 @@ def test_the_report_needs_nothing_but_itself(visit, tmp_path):
     expect(page.locator("h1")).to_contain_text(HOSTILE)
     page.click("nav .entry:has-text('v1')")
     expect(page.locator("h1")).to_contain_text("v1")
-    assert visit.drawn("course", "lines")["ys"] == [[0.8, 0.8, 0.8]]
+    assert visit.drawn("trend", "lines")["ys"] == [[0.8, 0.8, 0.8]]
     page.click("nav .task:has-text('empty')")
     expect(page.locator("#heading")).to_contain_text("No message has been read yet")
     assert visit.requests == [report.as_uri()]
@@ -141,7 +141,7 @@ def test_it_works_behind_a_path_prefix_without_the_last_slash(visit):
     visit.snapshot = snapshot_of(small())
     visit.page.route("**/*", proxy)
     visit.page.goto(f"{visit.url}/team/mccmon")
-    assert visit.drawn("course", "lines")["ys"]
+    assert visit.drawn("trend", "lines")["ys"]
     visit.page.unroute_all(behavior="ignoreErrors")
 
 
@@ -172,8 +172,8 @@ def test_with_default_settings_it_opens_on_the_fall_that_it_alerts_on(visit, bro
     expect(page.locator("#slices tbody tr").first).to_contain_text("country fi")
     for shown in ("nav .entry[aria-current] b", ".tile[aria-current] strong"):
         assert number(page.locator(shown)) == approx(alert.details["mcc"], abs=0.03)
-    assert f"drift since {since}" in visit.drawn("course", "labels")["text"]
-    (line,) = visit.drawn("course", "lines")["ys"]
+    assert f"drift since {since}" in visit.drawn("trend", "labels")["text"]
+    (line,) = visit.drawn("trend", "lines")["ys"]
     assert min(line[:5]) > 0.7 > max(line[-5:])
     expect(page.locator("#comparison")).to_contain_text("v1 is better than v2")
 
@@ -188,8 +188,8 @@ def test_a_range_can_be_typed_or_dragged_and_stays_when_the_model_changes(visit,
     expect(page.locator("#slices tbody tr").first).to_contain_text("country br")
     expect(page.locator("#comparison")).to_contain_text("v2 is better than v1")
 
-    visit.drawn("course", "lines")
-    box = page.locator("#course-chart").bounding_box()
+    visit.drawn("trend", "lines")
+    box = page.locator("#trend-chart").bounding_box()
     page.mouse.move(box["x"] + 0.3 * box["width"], box["y"] + 100)
     page.mouse.down()
     page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 100)
@@ -214,11 +214,13 @@ def test_a_report_counts_what_fired_and_holds_the_fall_and_every_comparison(visi
     expect(page.locator("#verdict")).to_have_text("1 alert fired, 1 still firing")
     expect(page.locator("#slices tbody tr").first).to_contain_text("country fi")
     expect(page.locator("nav .entry .shortened")).to_have_text(["v1", "v2"])
-    expect(page.locator("#comparison")).to_contain_text("v2 is better than v1")
+    expect(page.locator("nav .entry:has-text('v2') small")).not_to_have_text("all")
+    expect(page.locator("#comparison")).to_contain_text("v1 is better than v2")
     expect(page.locator("#thresholds")).to_contain_text("The best threshold")
     page.goto(f"{report.as_uri()}#model=v2&from=2026-03-10T00:00:00Z&to=2026-03-14T00:00:00Z")
-    expect(page.locator("#course")).to_contain_text("A report cannot count a new range")
-    assert len(visit.drawn("course", "lines")["xs"][0]) == 4 + 2
+    expect(page.locator("#trend")).to_contain_text("A report cannot count a new range")
+    expect(page.locator("#comparison")).to_contain_text("v2 is better than v1")
+    assert len(visit.drawn("trend", "lines")["xs"][0]) == 4 + 2
 
 
 def test_while_the_broker_is_away_nothing_is_green(visit, tmp_path):
@@ -277,7 +279,7 @@ def test_a_hidden_tab_keeps_its_title_current(visit):
 def test_charts_come_although_their_library_failed_to_load(visit):
     visit.page.route("**/bokeh.js*", lambda route: route.abort(), times=1)
     visit(snapshot_of(small()))
-    assert visit.drawn("course", "lines")["ys"]
+    assert visit.drawn("trend", "lines")["ys"]
 
 
 def test_a_retired_model_says_so_and_is_not_opened_on(visit):
@@ -299,7 +301,7 @@ def test_a_task_that_has_stopped_is_named(visit):
 def test_a_phone_shows_forty_classes_long_names_and_tips_and_follows_its_colour_scheme(visit):
     visit.page.set_viewport_size({"width": 375, "height": 700})
     page = visit(as_daemon(snapshot_of(fleet([f"{'a-long-name' * 15}-{n}" for n in "xy"], classes=40))))
-    light = visit.drawn("course", "levels")["colour"]
+    light = visit.drawn("trend", "levels")["colour"]
     expect(page.locator("#confusion td")).to_have_count(40 * 40)
     assert page.locator("#confusion td").first.bounding_box()["width"] >= 22
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -313,5 +315,5 @@ def test_a_phone_shows_forty_classes_long_names_and_tips_and_follows_its_colour_
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 19, 24)")
     page.evaluate("new Promise(requestAnimationFrame)")
-    assert visit.drawn("course", "levels")["colour"] != light
-    expect(page.locator("#course-chart > .bk-Figure")).to_have_count(1)
+    assert visit.drawn("trend", "levels")["colour"] != light
+    expect(page.locator("#trend-chart > .bk-Figure")).to_have_count(1)

@@ -19,9 +19,9 @@ def cards(timeline, **asked):
     return found
 
 
-def course(timeline, **asked):
+def trend(timeline, **asked):
     """[start, end, pairs, MCC] of each point, with times of day."""
-    return [[p.start[11:16], p.end[11:16], p.pairs, p.mcc] for p in cards(timeline, **asked).course.points]
+    return [[p.start[11:16], p.end[11:16], p.pairs, p.mcc] for p in cards(timeline, **asked).trend.points]
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +34,19 @@ def test_thin_buckets_merge_until_they_hold_enough_from_the_newest_back():
     for minute in range(7):
         timeline.read(*pairs([[10, 0], [0, 10]] if minute < 4 else [[5, 5], [5, 5]], f"10:0{minute}:30"))
     timeline.wait("10:20")
-    assert course(timeline, window="1h") == [["10:00", "10:04", 80, 1], ["10:04", "10:07", 60, 0]]
+    assert trend(timeline, window="1h") == [["10:00", "10:04", 80, 1], ["10:04", "10:07", 60, 0]]
 
 
 @pytest.mark.parametrize("window", ["1h", "all"])
-def test_the_course_of_a_selectively_labelled_model_is_adjusted(window):
-    ((*_, value),) = course(selective(), window=window)
+def test_the_trend_of_a_selectively_labelled_model_is_adjusted(window):
+    ((*_, value),) = trend(selective(), window=window)
     assert value == approx(mcc(confusion=[[1900, 40], [100, 160]]), abs=1e-4)
 
 
 @pytest.mark.parametrize("asked", [{"window": "all"}, {"from": "2026-03-01"}])
 def test_a_withheld_mcc_is_on_no_card(asked):
     found = cards(mismatched(), **asked)
-    assert (found.course.points, found.figures.mcc, found.figures.detail.slices) == ([], None, [])
+    assert (found.trend.points, found.figures.mcc, found.figures.detail.slices) == ([], None, [])
     assert "MCC is withheld" in found.figures.note
     assert not any(each.mcc for each in found.figures.detail.classes)
 
@@ -55,9 +55,9 @@ def test_a_year_is_charted_by_whole_days_and_a_week_of_it_by_whole_hours():
     timeline, ids = Timeline(drift={"enabled": False}), np.arange(365 * 24 * 4)
     times = moment("00:00") + ids * (DAY // 96)
     timeline.task.load([("events", bulk(ids, times, ids % 2, ids % 2))], int(times[-1]))
-    year = cards(timeline, window="all").course.points
+    year = cards(timeline, window="all").trend.points
     assert (len(year), {point.start[10:] for point in year}) == (365, {"T00:00:00Z"})
-    week = cards(timeline, window="7d").course
+    week = cards(timeline, window="7d").trend
     assert (week.step_seconds, {point.start[13:] for point in week.points}) == (3600, {":00:00Z"})
 
 
@@ -68,7 +68,7 @@ def test_a_slices_alert_charts_that_slice():
     )
     found = cards(timeline)
     assert (found.focus.slice, found.focus.value) == ("country", "fi")
-    assert [(point.pairs, point.mcc) for point in found.course.points] == [(200, 0)]
+    assert [(point.pairs, point.mcc) for point in found.trend.points] == [(200, 0)]
 
 
 def test_it_opens_on_the_alert_of_the_highest_severity_and_not_the_lowest_mcc():
@@ -105,9 +105,8 @@ def test_a_fall_that_no_one_model_explains_is_charted_for_all_together():
         )
     timeline.task.evaluate()
     found = cards(timeline)
-    print([(a.name, a.model, a.message) for a in timeline.snapshot().alerts if a.firing])
-    assert found.course.pooled
-    assert found.course.points[0].mcc > 0.7 > found.course.points[-1].mcc
+    assert found.trend.pooled
+    assert found.trend.points[0].mcc > 0.7 > found.trend.points[-1].mcc
 
 
 def test_a_report_ranks_models_by_the_whole_file():
@@ -126,6 +125,14 @@ def test_a_report_ranks_models_by_the_whole_file():
         ("strong", "all"),
     ]
     assert (data.cards[0].model, data.cards[0].focus) == ("weak", Focus("all"))
+
+
+def test_a_report_lists_and_compares_a_fallen_model_by_its_fall(broken_country):
+    data = report_data(snapshot_of(broken_country))
+    fall = data.cards[0]
+    assert {model.name: model.window == "all" for model in data.status.tasks[0].models}["v2"] is False
+    assert (fall.model, fall.comparisons[0].start) == ("v2", fall.focus.start)
+    assert fall.comparisons[0].difference < 0
 
 
 def test_last_n_compares_the_time_that_holds_its_pairs():

@@ -69,7 +69,7 @@ const fields = (...names) => Object.fromEntries(names.map((name) => [name, field
 const BOX = fields("left", "right", "bottom", "top");
 
 const BUILDERS = {
-  "course-chart"() {
+  "trend-chart"() {
     const chart = new Chart({ x_axis_type: "datetime" });
     const formats = { seconds: "%T", minsec: "%T", minutes: "%H:%M", hourmin: "%H:%M", hours: "%H:%M", days: "%b %d" };
     chart.plot.xaxis.formatter = new Bokeh.DatetimeTickFormatter(formats);

@@ -14,14 +14,14 @@ function runsOf(timeline) {
 }
 
 /** Each point stands in the middle of its stretch, and the line reaches to both ends of the run. */
-function course(run, key) {
+function lineOf(run, key) {
   const points = [run[0], ...run, run.at(-1)];
   const xs = [run[0].start, ...run.map((point) => (point.start + point.end) / 2), run.at(-1).end];
   return { xs, ys: points.map((point) => point[key]) };
 }
 
 function band(run) {
-  const [lower, upper] = [course(run, "lower"), course(run, "upper")];
+  const [lower, upper] = [lineOf(run, "lower"), lineOf(run, "upper")];
   return { xs: [...lower.xs, ...upper.xs.reverse()], ys: [...lower.ys, ...upper.ys.reverse()] };
 }
 
@@ -47,7 +47,7 @@ function levelsOf(task, model, { slice, value, pooled }) {
   return [...thresholds, ...(normal == null ? [] : [{ y: normal, text: `normal ${fixed(normal, 2)}`, colour: colour("dim"), place: 0.2 }])];
 }
 
-function courseFigure(task, model, { focus, course: charted }, zoom = {}) {
+function trendFigure(task, model, { focus, trend: charted }, zoom = {}) {
   const within = ([start, end]) => !(secondsBetween(end, zoom.from) >= 0 || secondsBetween(zoom.to, start) >= 0);
   const runs = runsOf(charted.points.filter(within));
   const points = runs.flat();
@@ -80,7 +80,7 @@ function courseFigure(task, model, { focus, course: charted }, zoom = {}) {
       starts: spans.map(({ left }) => ({ x0: left, x1: left, y0: bottom, y1: top })),
       levels: levels.map((level) => ({ ...level, x0: first, x1: last, y0: level.y, y1: level.y })),
       bands: runs.map(band),
-      lines: runs.map((run) => course(run, "mcc")),
+      lines: runs.map((run) => lineOf(run, "mcc")),
       labels: [...levels.map((level) => ({ ...level, x: first + level.place * length, text_align: "left" })), ...labelled.map(spanLabel)],
     },
   };

@@ -100,7 +100,7 @@ function go(change) {
 
 /** A dragged range grows to whole steps of the chart. */
 function chooseRange(from, to) {
-  const step = 1000 * chosen(asked()).cards.course.step_seconds;
+  const step = 1000 * chosen(asked()).cards.trend.step_seconds;
   go({ window: null, from: isoTime(Math.floor(from / step) * step), to: isoTime(Math.ceil(to / step) * step) });
 }
 
@@ -150,7 +150,7 @@ byId("range").addEventListener("submit", (event) => {
   const [from, to] = [event.target.from, event.target.to].map(({ value }) => (value ? `${value}:00Z` : null));
   go({ window: null, from, to });
 });
-onDrag(byId("course-chart"), chooseRange);
+onDrag(byId("trend-chart"), chooseRange);
 for (const kind of ["pointermove", "pointerdown"]) {
   addEventListener(kind, (event) => {
     const chart = event.target.closest?.(".chart");

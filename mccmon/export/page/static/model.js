@@ -19,9 +19,9 @@ function showModel(task, model, cards, zoom) {
   const { place, figures } = cards;
   const delays = delayFigure(task.label_delay);
   const thresholds = thresholdsFigure(cards.thresholds);
-  const course = courseFigure(task, model, cards, zoom);
+  const trend = trendFigure(task, model, cards, zoom);
   fill("windows", tiles(task, model, cards));
-  fill("course", courseHeading(model, cards, zoom, course));
+  fill("trend", trendHeading(model, cards, zoom, trend));
   fill("slices", slicesCard(task, model, cards));
   fill("confusion", title("Confusion", over(place)), confusionMatrix(figures.detail));
   byId("confusion").classList.toggle("wide", figures.detail.classes.length > 12);
@@ -32,7 +32,7 @@ function showModel(task, model, cards, zoom) {
   fill("coverage", coverageCard(model));
   fill("delay", title("Label delay", "all models, all time"), note(!delays && "No outcome has been joined yet."));
   fill("alerts", alertsCard(alertsAbout(task, model)));
-  draw("course-chart", course);
+  draw("trend-chart", trend);
   draw("thresholds-chart", thresholds);
   draw("delay-chart", delays);
 }
@@ -76,11 +76,11 @@ function mccCells(model, mcc) {
   return [el(`b.toned.${toneOf(model, mcc)}`, fixed(mcc?.value)), el("span.dim", range(mcc))];
 }
 
-function courseHeading(model, { place, figures, course, notes }, zoom, figure) {
-  const series = [course.pooled && "all models", place.slice && `${place.slice}=${place.value}`].filter(Boolean).join(", ");
+function trendHeading(model, { place, figures, trend, notes }, zoom, figure) {
+  const series = [trend.pooled && "all models", place.slice && `${place.slice}=${place.value}`].filter(Boolean).join(", ");
   const command = zoom && `mccmon query FILE --from ${zoom.from}${zoom.to ? ` --to ${zoom.to}` : ""}`;
   return [
-    title(`${mccName(model)} over time${series && `, for ${series}`}`, figure && `${course.steps}, with its 95% interval`),
+    title(`${mccName(model)} over time${series && `, for ${series}`}`, figure && `${trend.steps}, with its 95% interval`),
     note(figures.note ?? (!figure && "There are too few pairs with times to draw. Look at a longer window.")),
     notes.map(note),
     note(zoom && `A report cannot count a new range, so only this chart follows it, and the cards show ${over(place)}. For its figures, run \`${command}\`.`),
@@ -151,7 +151,7 @@ function comparisonCard(task, model, { place, comparisons }) {
   const others = task.models.map((each) => each.name).filter((name) => name !== model.name).sort();
   const options = others.map((name) => el("option", { value: name, selected: name === against && "" }, name));
   const found = comparisons.find((each) => each.champion.model === against);
-  const command = `mccmon gate FILE --champion ${against ?? "MODEL"} --challenger ${model.name}`;
+  const command = `mccmon gate FILE --champion ${against ?? "MODEL"} --challenger ${model.name}${place.from ? ` --from ${place.from}` : ""}`;
   return [
     title("Comparison", found && over({ ...found, window: !found.from && "all" })),
     el("label", "Against ", el("select", { id: "against" }, !against && el("option"), options)),

@@ -33,12 +33,14 @@ function verdictOf({ tasks, healthy }) {
 }
 
 /** The MCC that stands for a model in the list, and what it is of. A fall shows as deep as its alert says. */
-function headline(model) {
-  const alert = !isReport && model.alerts.find(({ state, details }) => state === "firing" && (details.mcc ?? details.tests?.[0].mcc) != null);
+function headline(task, model) {
+  const isFall = ({ state, details }) => state === "firing" && (details.mcc ?? details.tests?.[0].mcc) != null;
+  const sharedFall = task.alerts.find((each) => isFall(each) && model.alerts.some(({ alert, state }) => alert === each.alert && state === "pending"));
+  const alert = model.alerts.find(isFall) ?? sharedFall;
   if (!alert) return [judged(model, model.windows[model.window])?.value, model.window];
   const { mcc, series, tests } = alert.details;
   const part = series ?? tests[0];
-  return [mcc ?? part.mcc, part.slice_value ?? part.class ?? alert.window ?? alert.alert];
+  return [mcc ?? part.mcc, part.slice_value ?? part.class ?? alert.window ?? (alert === sharedFall ? "all models" : alert.alert)];
 }
 
 function showList(tasks, current) {
@@ -48,7 +50,7 @@ function showList(tasks, current) {
   const { window, from, to } = asked(); // The window or range that was chosen stays.
   const entry = (task, model) => {
     const behind = model.state === "ok" && !isReport && progressOf(task) && progressOf(task) !== "live";
-    const [mcc, basis] = headline(model);
+    const [mcc, basis] = headline(task, model);
     const attributes = {
       href: link({ task: task.name, model: model.name, window: task.windows.includes(window) ? window : null, from, to }),
       "data-key": `model ${task.name} ${model.name}`,
@@ -71,7 +73,9 @@ function showList(tasks, current) {
 }
 
 function showHeading(task, model) {
-  const alerts = alertsAbout(task, model).filter((alert) => TROUBLE.includes(alert.state));
+  // Beside a firing alert, those that are only in doubt are left to the card of alerts.
+  const inState = (states) => alertsAbout(task, model).filter((alert) => states.includes(alert.state));
+  const alerts = inState(inState(["firing"]).length ? ["firing"] : TROUBLE);
   const banner = ({ alert, state, severity, since, message }) =>
     el(
       `div.banner.${state}`,

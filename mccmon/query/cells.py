@@ -27,7 +27,7 @@ _BUCKETS = (60, 60, 12)
 
 
 @dataclass
-class Gathered:
+class QueryCells:
     """CELL rows whose `value` and `facet` are the codes of the first and the second column to group by.
 
     Their bucket is the time at which it starts. Silence has been counted as pairs.
@@ -47,7 +47,7 @@ class Gathered:
         return iso(self.start) if self.start > NO_TIME else None, iso(self.end) if self.end < NEVER else None
 
 
-class Gatherer:
+class CellReader:
     def __init__(self, task: TaskSnapshot, selection: Selection, fields: Sequence[str] = ()) -> None:
         """`fields` are those to group by."""
         self._task, self._view, self._selection, self._fields = task, task.view, selection, fields
@@ -60,7 +60,9 @@ class Gatherer:
                     "Add it to `slices`, or ask files, where any column serves",
                 )
 
-    def cells(self, period: int | None = None, scores: bool = False, partly_by_day: bool = False) -> Gathered:
+    def cells(
+        self, period: int | None = None, scores: bool = False, partly_by_day: bool = False
+    ) -> QueryCells:
         """With `scores`, the score's bin is the last column to group by.
 
         `partly_by_day` takes whole days where the hours of `period` are no longer kept.
@@ -89,10 +91,10 @@ class Gatherer:
         cuts_an_hour = any(NO_TIME < time < NEVER and time % HOUR for time in (start, end))
         return task.operation is None or (cuts_an_hour and task.remembered.length <= _QUICK_TO_RECALL)
 
-    def begin(self) -> Gathered:
+    def begin(self) -> QueryCells:
         """No cells yet, for as much of the range as has settled."""
         view, after = self._view, self._view.settings.outcomes.settle_after
-        found = Gathered(Codebook(view.names.models, view.names.classes), *self._selection.span(view.now))
+        found = QueryCells(Codebook(view.names.models, view.names.classes), *self._selection.span(view.now))
         if after and found.end > view.now - after:
             found.end = max(view.now - after, NO_TIME)
             found.notes.append(
@@ -102,7 +104,7 @@ class Gatherer:
             found.notes.append("Predictions whose outcomes may have been lost in an outage are left out.")
         return found
 
-    def recall(self, found: Gathered, parameter: str, predictions: bool) -> Iterator[Changes]:
+    def recall(self, found: QueryCells, parameter: str, predictions: bool) -> Iterator[Changes]:
         """The selection's remembered pairs, and if asked its predictions. Notes what they lack."""
         if (remembered := self._task.remembered) is None:
             raise BadQuestion(
@@ -132,7 +134,7 @@ class Gatherer:
                 kept &= allowed.take(changes.slices[:, column])
             yield changes if kept.all() else Changes(select(changes.records, kept), changes.slices[kept])
 
-    def finish(self, found: Gathered, rows: Records) -> Gathered:
+    def finish(self, found: QueryCells, rows: Records) -> QueryCells:
         """`rows` are of different cells. An id may have come to a name that the snapshot lacks."""
         classes = len(found.book.classes)
         kept = (
@@ -146,12 +148,12 @@ class Gatherer:
         self._note_unknown_values(found)
         return found
 
-    def _step(self, found: Gathered, buckets: int) -> int:
+    def _step(self, found: QueryCells, buckets: int) -> int:
         """The length of a bucket, for about this many over what the range holds."""
         start = max(found.start, self._task.join.oldest or NO_TIME)
         return max((min(found.end, self._view.now) - start) // buckets, MINUTE)
 
-    def _from_ids(self, period: int | None, scores: bool) -> Gathered:
+    def _from_ids(self, period: int | None, scores: bool) -> QueryCells:
         found, view, tally = self.begin(), self._view, Tally()
         columns = [self._slices.index(name) for name in self._fields]
         found.values = [view.names.slice_values[column] for column in columns]
@@ -170,7 +172,7 @@ class Gatherer:
         self._note_late_subjects(found, map(slice_subject, {*self._fields, *self._selection.where}))
         return self.finish(found, tally.rows)
 
-    def _from_history(self, subject: str, hourly: bool, partly_by_day: bool) -> Gathered:
+    def _from_history(self, subject: str, hourly: bool, partly_by_day: bool) -> QueryCells:
         found, history, names = self.begin(), self._task.counts_history, self._view.names
         field = next(iter({*self._fields, *self._selection.where}), None)
         values = names.slice_values[self._slices.index(field)] if field else ()
@@ -198,7 +200,7 @@ class Gatherer:
             self._refuse_past(len(tally.rows), _MOST_ROWS_HELD)
         return self.finish(found, tally.rows)
 
-    def _fit_to_history(self, found: Gathered, subject: str, hourly: bool) -> None:
+    def _fit_to_history(self, found: QueryCells, subject: str, hourly: bool) -> None:
         """Cut the range to what is kept, and widen it to whole hours, or whole days where only those are."""
         extent = self._task.counts_history.extent
         kept_from = extent.first_day(subject, hourly) * DAY
@@ -223,7 +225,7 @@ class Gatherer:
             )
         self._note_late_subjects(found, [subject])
 
-    def _note_late_subjects(self, found: Gathered, subjects: Iterable[str]) -> None:
+    def _note_late_subjects(self, found: QueryCells, subjects: Iterable[str]) -> None:
         whole_after = self._task.counts_history.extent.whole_after
         since = max((whole_after.get(subject, NO_TIME) for subject in subjects), default=NO_TIME)
         if since > NO_TIME and since >= found.start:
@@ -242,7 +244,7 @@ class Gatherer:
         allowed[[code for code, name in enumerate(values) if comparable(name) in wanted]] = True
         return allowed
 
-    def _note_unknown_values(self, found: Gathered) -> None:
+    def _note_unknown_values(self, found: QueryCells) -> None:
         for name, wanted in self._selection.where.items():
             values = {*self._view.names.slice_values[self._slices.index(name)], *found.book.values} - {""}
             if unknown := sorted(wanted - {*map(comparable, values)}):

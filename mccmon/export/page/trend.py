@@ -10,10 +10,10 @@ import numpy as np
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.time import DAY, HOUR, NEVER, NO_TIME, SECOND, iso, spell_duration
-from mccmon.export.page.document import Course, Point
+from mccmon.export.page.document import Point, Trend
 from mccmon.export.shown import first_of_each
 from mccmon.join.records import NONE
-from mccmon.query.gathering import Gathered, Gatherer
+from mccmon.query.cells import CellReader, QueryCells
 from mccmon.query.groups import Groups
 from mccmon.query.question import BadQuestion, Moment, Selection
 from mccmon.settings.windows import ALL
@@ -29,8 +29,8 @@ _DIGITS = 4
 _LONGEST_BY_HOUR = 15 * DAY
 
 
-def courses(task: TaskSnapshot, selection: Selection, pooled: bool) -> dict[str, Course]:
-    """By model. With `pooled`, each of the selection's has the course of all models together."""
+def trends(task: TaskSnapshot, selection: Selection, pooled: bool) -> dict[str, Trend]:
+    """By model. With `pooled`, each of the selection's has the trend of all models together."""
     start, end = selection.span(task.view.now)
     window, found, step = task.view.diagnosis.window_since(start), None, _step(task, start, end)
     if selection.where or not _window_serves(task, window, start):
@@ -38,13 +38,13 @@ def courses(task: TaskSnapshot, selection: Selection, pooled: bool) -> dict[str,
         asked = replace(selection, models=() if pooled else selection.models, start=whole_steps)
         # A whole model can be charted from its window if the history would be too much to read.
         with suppress(*() if selection.where else (BadQuestion,)):
-            found = Gatherer(task, asked).cells(step)
+            found = CellReader(task, asked).cells(step)
     steps = f"by the {'hour' if step == HOUR else 'day'} of the prediction"
     if found is None:
         found, step = _from_window(task, window, start, end), task.timelines[window].step
         steps = f"in steps of {spell_duration(step)}"
 
-    result: dict[str, Course] = {}
+    result: dict[str, Trend] = {}
     for models in [[name] for name in selection.models] if pooled else [selection.models]:
         codes = [found.book.models.index(name) for name in models]
         rows = found.rows.copy() if pooled else select(found.rows, np.isin(found.rows["model"], codes))
@@ -52,7 +52,7 @@ def courses(task: TaskSnapshot, selection: Selection, pooled: bool) -> dict[str,
             rows["model"] = codes[0]
         points = _points(task.view, replace(found, rows=rows), step)
         result |= {
-            name: Course(points[code], step / SECOND, steps, pooled)
+            name: Trend(points[code], step / SECOND, steps, pooled)
             for name, code in zip(models, codes, strict=True)
         }
     return result
@@ -64,12 +64,12 @@ def _window_serves(task: TaskSnapshot, window: str, start: int) -> bool:
     return lacks_history or task.view.lengths.get(window, NEVER) < DAY
 
 
-def _from_window(task: TaskSnapshot, window: str, start: int, end: int) -> Gathered:
+def _from_window(task: TaskSnapshot, window: str, start: int, end: int) -> QueryCells:
     timeline, names = task.timelines[window], task.view.names
     rows = timeline.rows.copy()
     rows["bucket"] *= timeline.step
     rows = select(rows, (rows["bucket"] + timeline.step > start) & (rows["bucket"] < end))
-    return Gathered(Codebook(names.models, names.classes), start, end, rows)
+    return QueryCells(Codebook(names.models, names.classes), start, end, rows)
 
 
 def _step(task: TaskSnapshot, start: int, end: int) -> int:
@@ -80,7 +80,7 @@ def _step(task: TaskSnapshot, start: int, end: int) -> int:
     return HOUR if kept_by_hour and min(end, task.view.now) - start <= _LONGEST_BY_HOUR else DAY
 
 
-def _points(view: View, found: Gathered, step: int) -> dict[int, list[Point]]:
+def _points(view: View, found: QueryCells, step: int) -> dict[int, list[Point]]:
     """By model, the oldest first."""
     points: dict[int, list[Point]] = defaultdict(list)
     rows = select(found.rows, found.rows["bucket"] > 0)  # Rows without a time are counted at 0.
