@@ -33,8 +33,8 @@ class Coded:
         seen[self.codes] = True  # The two negative codes land past the names.
         if (seen := seen[:-2]).all():
             return self
-        names = [name for name, wanted in zip(self.names, seen.tolist(), strict=True) if wanted]
-        return Coded(self.translate((seen.cumsum() - 1).tolist()), names)
+        table = np.concatenate([seen.cumsum() - 1, [WITHDRAWN, ABSENT]], dtype=np.int32)
+        return Coded(table.take(self.codes), [self.names[code] for code in np.flatnonzero(seen).tolist()])
 
     def translate(self, table: Sequence[int]) -> Ints:
         """The codes with `table[i]` in place of each `i`. Negative codes stay."""

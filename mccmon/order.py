@@ -30,8 +30,8 @@ class Run:
     read: Callable[[slice], Events]
 
     @classmethod
-    def of(cls, source: str, events: Events) -> "Run":
-        return cls(source, len(events), events.arrival[::_BLOCK].copy(), events.__getitem__)
+    def of(cls, source: str, events: Events, read: Callable[[slice], Events]) -> "Run":
+        return cls(source, len(events), events.arrival[::_BLOCK].copy(), read)
 
 
 def stretches(runs: Sequence[Run]) -> Iterator[list[tuple[str, Events]]]:
@@ -81,7 +81,7 @@ def sorted_runs(rows: Events) -> list[Events]:
 
 
 def _pick(events: Events, wanted: Bools, arrival: Ints, columns: Set[str]) -> Events:
-    """The wanted events in order of `arrival`. All are held at once, so other columns take no memory."""
+    """The wanted events in order of `arrival`. Other columns take no room."""
     rows: Ints | slice = slice(None)
     if not wanted.all() or (arrival[1:] < arrival[:-1]).any():
         rows = np.flatnonzero(wanted)

@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from mccmon.base.time import DAY, NEVER
 from mccmon.daemon.feed import Delivery
-from mccmon.daemon.spill import Spill
 from mccmon.events import Decoded, Events
 from mccmon.order import by_arrival, stretches
 from mccmon.sources.batch import Progress
+from mccmon.state.spill import Spill
 
 _Pieces: TypeAlias = list[tuple[str, Events]]
 
@@ -79,7 +79,7 @@ class Backfill:
 
     def _release(self, until: int) -> Iterator[_Pieces]:
         if self._filling:
-            self._stretches, self._filling = chain(self._stretches, stretches(self._filling.finish())), None
+            self._stretches, self._filling = chain(self._stretches, stretches(self._filling.runs())), None
         while stretch := self._next or next(self._stretches, []):
             start = min(int(events.arrival[0]) for _, events in stretch)
             due, self._next = _cut(stretch, min(until, start + _LONGEST_DELIVERY))

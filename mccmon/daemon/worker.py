@@ -20,12 +20,12 @@ from mccmon.daemon.job import is_hung
 from mccmon.daemon.journal import Journal
 from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
-from mccmon.daemon.spill import Spill
 from mccmon.settings.root import Settings
 from mccmon.snapshot import Checkpoints, Operation, SourceState, TaskSnapshot
 from mccmon.sources.batch import Positions, Progress
 from mccmon.sources.kinds import open_readers
 from mccmon.state.checkpoint import Checkpoint
+from mccmon.state.spill import Spill
 from mccmon.state.store import Store
 from mccmon.task import Task
 

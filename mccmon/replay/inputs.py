@@ -15,7 +15,7 @@ from mccmon.base.errors import BadInput
 from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.events import ABSENT, NO_ID
-from mccmon.replay.order import UNTIMED
+from mccmon.replay.dating import UNTIMED
 from mccmon.settings.places import Place
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
@@ -111,11 +111,11 @@ def _inputs(
             chosen = chosen or [_best_reader(file, sources, task, registry)]
         else:
             chosen = [overrides.apply(SourceSettings(file=pattern))]
-        inputs += [(file, source) for source in {_mapping(source): source for source in chosen}.values()]
+        inputs += [(file, source) for source in {mapping_of(source): source for source in chosen}.values()]
     return inputs
 
 
-def _mapping(source: SourceSettings) -> str:
+def mapping_of(source: SourceSettings) -> str:
     return source.model_dump_json(exclude=_PLACE)
 
 
@@ -129,7 +129,7 @@ def _best_reader(
     file: str, sources: Sequence[SourceSettings], task: TaskSettings, registry: SchemaRegistry | None
 ) -> SourceSettings:
     """The source whose mapping finds the most in the file's first rows, if there is no doubt of it."""
-    distinct = list({_mapping(source): source for source in reversed(sources)}.values())
+    distinct = list({mapping_of(source): source for source in reversed(sources)}.values())
     if len(distinct) == 1:
         return distinct[0]
     first = next(read_file(file, ReadOptions(task.limits.message_size)), None)

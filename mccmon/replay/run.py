@@ -1,50 +1,41 @@
 """Reads finished files into a task."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mccmon.base.errors import BadInput, Failure, Unavailable
-from mccmon.base.time import DAY, NEVER, NO_TIME, wall_clock
-from mccmon.decode.decoder import Decoder
+from mccmon.base.errors import BadInput
+from mccmon.base.time import DAY
+from mccmon.counting import Parts
 from mccmon.decode.fields.batches import lists_in_doubt
-from mccmon.decode.fields.conventions import Conventions
-from mccmon.decode.lookahead import decode_looking_ahead
-from mccmon.events import NO_ID, Decoded
-from mccmon.order import Run, stretches
+from mccmon.events import NO_ID, Decoded, Events
+from mccmon.order import stretches
+from mccmon.replay.dating import Dating
 from mccmon.replay.inputs import Overrides, choose_inputs
-from mccmon.replay.order import UNTIMED, Runs, Sorted, dated_from_below
-from mccmon.replay.wanted import Wanted, columns_of
+from mccmon.replay.reading import Reading, ahead
+from mccmon.replay.wanted import Wanted
 from mccmon.settings.root import Settings
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.snapshot import Snapshot, TaskSnapshot
-from mccmon.sources.batch import Part, Rows
-from mccmon.sources.files.cursor import read_file
-from mccmon.sources.files.formats.jsonl import CutOff
-from mccmon.sources.files.options import ReadOptions
-from mccmon.sources.files.overlap import read_same_pairs
-from mccmon.sources.files.paths import resolved
 from mccmon.sources.files.watch import stamps
 from mccmon.sources.kinds import open_registry
-from mccmon.sources.repeats import without_repeats
+from mccmon.state.spill import Spill
 from mccmon.task import Task
 from mccmon.windows.window import STEPS
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_ROWS_AT_ONCE = 2**16
-_LARGE_FILE = 2**22
-_READING = 0.3
+_READING = 0.2
 """The share of the time that reading takes, roughly."""
-_BIASING = {"ambiguous_date", "ambiguous_number", "ambiguous_list", "ambiguous_score"}
-"""Reject reasons that go by the day, the weight or the class, and so leave no fair sample."""
+_MEMORY_SHARE = 4
+"""Events that wait to be counted go to disk once they take this part of `join.max_memory`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,60 +61,60 @@ def replay(
     `tables` take the place of files. With `remember_all`, pairs without an id get one, so that questions
     can find them in the join.
     """
-    with open_registry(settings) as registry:
+    limits, in_memory = settings.tasks[name].limits, settings.tasks[name].join.max_memory // _MEMORY_SHARE
+    with open_registry(settings) as registry, closing(Spill(None, limits, in_memory)) as spill:
         if tables:
-            inputs = [
-                (f"table {number + 1}", overrides.apply(SourceSettings(file="table")))
-                for number in range(len(tables))
-            ]
+            source = overrides.apply(SourceSettings(file="table"))
+            inputs = [(f"table {number + 1}", source) for number in range(len(tables))]
         else:
             inputs = choose_inputs(patterns, settings.tasks[name], overrides, registry)
-        sources = tuple({source.model_dump_json(): source for _, source in inputs}.values())
-        task = Task(name, settings.tasks[name].model_copy(update={"sources": sources}))
-        wanted, collected = Wanted(task.settings, overrides, registry), Runs()
-        untimed: dict[str, None] = {}
-        conventions: list[Conventions] = []
-        opened = _open(inputs, task.settings, lambda share: progress(_READING * share))
-        for file, source, parts in _batches(inputs, tables) if tables else opened:
-            decoder = Decoder(source, task.settings, registry)
-            conventions.append(decoder.conventions)
-            for decoded in dated_from_below(_decode(wanted.watch(source, parts), decoder)):
-                reworded = (
-                    replace(each, detail=overrides.worded(each.detail)) for each in decoded.rejections
-                )
-                task.tally(source.label, replace(decoded, rejections=tuple(reworded)))
-                collected.add(source.label, decoded.events)
-                if UNTIMED in decoded.events.arrival[:1]:
-                    untimed[file] = None
-    files = [file for file, _ in inputs]
-    if lists_in_doubt(conventions):
-        raise BadInput(
-            f"{_place(files)}: every list adds up to 1, so they may be one-hot or probabilities rather than "
-            "batches. Set `lists` to vectors or batches."
-        )
-    if not (runs := collected.finish(_settled_age(task.settings))):
-        raise BadInput(_why_nothing(files, task))
-    notes = wanted.notes() + ([_untimed_note([*untimed])] if untimed else [])
-    notes = [*map(overrides.worded, notes)]
-    _count(
-        _with_ids(runs) if remember_all else runs,
-        task,
-        lambda share: progress(_READING + (1 - _READING) * share),
-    )
-    return Replay(Snapshot((task.snapshot(),)), notes, task)
+        files, sources = [file for file, _ in inputs], {each.model_dump_json(): each for _, each in inputs}
+        task = Task(name, settings.tasks[name].model_copy(update={"sources": (*sources.values(),)}))
+        wanted, dating = Wanted(task.settings, overrides, registry), Dating(spill)
+        reading, advances = Reading(task.settings, registry, wanted), _advances(files, progress)
+        for index, (file, source) in enumerate(inputs):
+            batches = (
+                reading.table(file, source, tables[index])
+                if tables
+                else reading.file(file, source, next(advances))
+            )
+            dating.add(file, source.label, _tallied(batches, source.label, task, overrides))
+        if lists_in_doubt(reading.conventions):
+            raise BadInput(
+                f"{_place(files)}: every list adds up to 1, so they may be one-hot or probabilities rather "
+                "than batches. Set `lists` to vectors or batches."
+            )
+        if not (runs := dating.runs()):
+            raise BadInput(_why_nothing(files, task))
+        notes = wanted.notes() + ([_untimed_note([*dating.untimed_files])] if dating.untimed_files else [])
+        # If no event has a time, none will pass either, and so predictions start out as settled.
+        age = _settled_age(task.settings) if dating.timeless else 0
+        done, total = 0, sum(run.size for run in runs)
+        for pieces in ahead(_prepared(stretches(runs), age, remember_all)):
+            task.read(pieces, max(int(events.arrival[-1]) for _, events in pieces))
+            done += sum(len(events) for _, events in pieces)
+            progress(_READING + (1 - _READING) * done / total)
+    task.evaluate()
+    return Replay(Snapshot((task.snapshot(),)), [*map(overrides.worded, notes)], task)
 
 
-def _batches(
-    inputs: Sequence[tuple[str, SourceSettings]], tables: Sequence["pa.Table"]
-) -> Iterator[tuple[str, SourceSettings, Iterator[Part]]]:
-    for (name, source), table in zip(inputs, tables, strict=True):
-        batches = table.to_batches(_ROWS_AT_ONCE)
-        firsts = accumulate(map(len, batches), initial=1)
-        yield (
-            name,
-            source,
-            iter([Rows(rows, name, first, NO_TIME) for rows, first in zip(batches, firsts, strict=False)]),
-        )
+def _advances(files: Sequence[str], progress: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
+    """For each file, what to tell the share of it that has been read."""
+    known = stamps(files)
+    sizes = [known[file].size if file in known else 0 for file in files]
+    total = max(sum(sizes), 1)
+
+    def advance(before: int, size: int, share: float) -> None:
+        progress(_READING * (before + share * size) / total)
+
+    return (partial(advance, *each) for each in zip(accumulate(sizes, initial=0), sizes, strict=False))
+
+
+def _tallied(batches: Iterable[Decoded], source: str, task: Task, overrides: Overrides) -> Iterator[Events]:
+    for decoded in batches:
+        reworded = (replace(each, detail=overrides.worded(each.detail)) for each in decoded.rejections)
+        task.tally(source, replace(decoded, rejections=tuple(reworded)))
+        yield decoded.events
 
 
 def _settled_age(task: TaskSettings) -> int:
@@ -132,93 +123,18 @@ def _settled_age(task: TaskSettings) -> int:
     return task.outcomes.settle_after + step if task.outcomes.settle_after else 0
 
 
-def _with_ids(runs: Sequence[Sorted]) -> list[Sorted]:
-    """Random ids, in which a collision is as unlikely as between hashes."""
+def _prepared(stretches: Iterable[Parts], age: int, with_ids: bool) -> Iterator[Parts]:
+    """Made older by `age`. Missing ids become random, so a collision is as unlikely as between hashes."""
     random = np.random.default_rng(0)
-    return [
-        (
-            source,
-            replace(
-                events,
-                id=np.where(events.id == NO_ID, random.integers(1, 2**64, len(events), np.uint64), events.id),
-            ),
-        )
-        for source, events in runs
-    ]
 
+    def prepared(events: Events) -> Events:
+        if with_ids and (missing := events.id == NO_ID).any():
+            events = replace(
+                events, id=np.where(missing, random.integers(1, 2**64, len(events), np.uint64), events.id)
+            )
+        return replace(events, time=events.time - age) if age else events
 
-def _open(
-    inputs: Sequence[tuple[str, SourceSettings]], task: TaskSettings, progress: Callable[[float], None]
-) -> Iterator[tuple[str, SourceSettings, Iterator[Part]]]:
-    known = stamps(file for file, _ in inputs)
-    sizes = [known[file].size if file in known else 0 for file, _ in inputs]
-    done, total = 0, max(sum(sizes), 1)
-    readers: defaultdict[str, list[SourceSettings]] = defaultdict(list)
-    for (file, source), size in zip(inputs, sizes, strict=True):
-        if source.sql and file == source.label:
-            from mccmon.sources.sql import read_all
-
-            yield file, source, _ahead(read_all(source))
-            continue
-
-        def advance(share: float, done: int = done, size: int = size) -> None:
-            progress((done + share * size) / total)
-
-        options = ReadOptions(task.limits.message_size, columns=columns_of(source, task))
-        parts = read_file(file, options, advance)
-        earlier = readers[resolved(file)]
-        if any(read_same_pairs(source, other) for other in earlier):
-            parts = (replace(part, read_before=NEVER) for part in parts)
-        earlier.append(source)
-        yield file, source, _ahead(parts) if size > _LARGE_FILE else parts
-        done += size
-
-
-def _ahead(parts: Iterator[Part]) -> Iterator[Part]:
-    """Read the next batch on another core while this one is decoded."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = thread.submit(next, parts, None)
-            yield part
-
-
-def _decode(parts: Iterator[Part], decoder: Decoder) -> Iterator[Decoded]:
-    now, held = wall_clock(), deque[Part]()
-
-    def read_ahead(_: str) -> Iterator[Part]:
-        """What is read ahead is held for its turn, since a pipe cannot be read twice."""
-        for part in parts:
-            held.append(part)
-            yield part
-
-    try:
-        while (part := held.popleft() if held else next(parts, None)) is not None:
-            decoded = without_repeats(decode_looking_ahead(decoder, part, read_ahead, now), part)
-            for each in decoded.rejections:
-                if each.reason in _BIASING:
-                    raise BadInput(f"{each.place}: {each.detail}.")
-            yield _as_cut_off(decoded) if isinstance(part, CutOff) else decoded
-    except Unavailable as error:
-        raise Failure(str(error)) from None
-
-
-def _as_cut_off(decoded: Decoded) -> Decoded:
-    detail = "the file ends in the middle of this line, so it is cut off. Let it be finished"
-    rejections = (
-        replace(each, reason="cut_off", detail=detail) if each.reason == "malformed" else each
-        for each in decoded.rejections
-    )
-    return replace(decoded, rejections=tuple(rejections))
-
-
-def _count(runs: list[Sorted], task: Task, progress: Callable[[float], None]) -> None:
-    done, total = 0, sum(len(events) for _, events in runs)
-    for pieces in stretches([Run.of(*run) for run in runs]):
-        task.read(pieces, max(int(events.arrival[-1]) for _, events in pieces))
-        done += sum(len(events) for _, events in pieces)
-        progress(done / total)
-    task.evaluate()
+    return ([(source, prepared(events)) for source, events in pieces] for pieces in stretches)
 
 
 def _place(files: Sequence[str]) -> str:

@@ -14,12 +14,12 @@ from mccmon.settings.task import TaskSettings
 from mccmon.sources.batch import Part, Rows
 from mccmon.sources.schema import SchemaRegistry
 
-_FIRST_MESSAGES = 20
+_FIRST_FILES, _FIRST_MESSAGES = 100, 20
+"""Where keys in the wrong letter case are looked for, which costs more than decoding."""
 
 
-def columns_of(source: SourceSettings, task: TaskSettings) -> set[str] | None:
+def columns_of(source: SourceSettings, finder: FieldFinder) -> set[str] | None:
     """The columns at which the source's paths start, or None if it may need any."""
-    finder = FieldFinder(source, task, None)
     choices = [*finder.fields.values(), *finder.ids, *finder.slices]
     choices += map(parse_choice, (*source.where, *source.delete_when))
     paths = [path for choice in choices for path in choice if path.origin in (Origin.ROOT, Origin.VALUE)]
@@ -46,17 +46,16 @@ class Wanted:
         for field, name in zip(slice_fields(task), task.slices, strict=True):
             self._unseen[field] = name, "Correct the slice"
         self._columns: dict[str, None] = {}
-        self._only_tables = True
+        self._json_files = 0
         self._unread_keys: set[str] = set()
 
-    def watch(self, source: SourceSettings, parts: Iterable[Part]) -> Iterator[Part]:
-        finder = FieldFinder(source, self._task, self._registry)
+    def watch(self, source: SourceSettings, finder: FieldFinder, parts: Iterable[Part]) -> Iterator[Part]:
         for index, part in enumerate(parts):
             if isinstance(part, Rows):
                 self._columns |= dict.fromkeys(part.table.schema.names)
             else:
-                self._only_tables = False
-                if index == 0:
+                self._json_files += index == 0
+                if index == 0 and self._json_files <= _FIRST_FILES:
                     self._unread_keys |= self._in_other_case(finder, source, part.cut(0, _FIRST_MESSAGES))
             # Looking costs as much as decoding, so it is done for batches 1, 2, 4, 8 and so on.
             if self._unseen and index & (index + 1) == 0:
@@ -71,7 +70,7 @@ class Wanted:
             for key in sorted(self._unread_keys)
         ]
         for path, remedy in self._unseen.values():
-            if self._only_tables:
+            if not self._json_files:
                 raise BadInput(f'No file has a column "{path}". {columns_are(self._columns)} {remedy}.')
             notes.append(f'No field "{path}" was found in the rows sampled. {remedy}.')
         return notes

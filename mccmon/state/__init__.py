@@ -1,1 +1,1 @@
-"""Checkpoints."""
+"""What is kept on disk: checkpoints, and events while they are sorted."""

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from mccmon.base.errors import Failure
-from mccmon.daemon import backfill, spill
+from mccmon.daemon import backfill
 from mccmon.daemon.backfill import Backfill
 from mccmon.daemon.feed import Delivery
-from mccmon.daemon.spill import Spill
 from mccmon.events import Coded, Decoded
 from mccmon.settings.task import Limits
 from mccmon.sources.batch import Progress
+from mccmon.state import spill
+from mccmon.state.spill import Spill
 from tests.timeline import bulk
 
 

@@ -79,8 +79,9 @@ def test_shuffled_files_of_either_side_and_any_format_give_what_one_file_gives(m
     rows.drop(columns=["label", "label_timestamp"]).to_parquet("predictions.parquet", row_group_size=5_000)
     outcomes = rows.dropna()[["id", "model", "label", "label_timestamp"]]
     outcomes.to_json("outcomes.jsonl.gz", orient="records", lines=True)
-    for module in ("mccmon.order", "mccmon.replay.order"):
-        monkeypatch.setattr(f"{module}.EVENTS_AT_ONCE", 3_000)
+    monkeypatch.setattr("mccmon.order.EVENTS_AT_ONCE", 3_000)
+    monkeypatch.setattr("mccmon.state.spill._ROWS_PER_RUN", 3_000)
+    monkeypatch.setattr("mccmon.replay.run._MEMORY_SHARE", 2**20)  # So they are sorted on disk.
     apart = run("outcomes.jsonl.gz", "predictions.parquet", *flags).task
     assert whole["history"]
     assert apart["history"] == whole["history"]
