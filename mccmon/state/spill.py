@@ -30,7 +30,7 @@ class Spill:
     def __init__(self, folder: Path | None, limits: Limits, in_memory: int = _IN_MEMORY) -> None:
         """Past `in_memory` bytes it moves to the state's `folder`, or without one to the temporary folder."""
         self._folder = folder
-        self._file = SpooledTemporaryFile(in_memory, dir=folder and str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(in_memory, dir=str(folder) if folder else None)  # noqa: SIM115
         self._size = 0
         self._most_names = max(limits.models, limits.classes, limits.slice_values) + _SPARE_NAMES
         self._codes: dict[int, dict[str, int]] = {}
@@ -55,7 +55,7 @@ class Spill:
 
     def keep(self, events: Events) -> Callable[[slice], Events]:
         """Store the events as they are. The result reads a part of them back."""
-        columns = [*(getattr(events, name) for name in _COLUMNS), *events.slices]
+        columns: list[Any] = [*(getattr(events, name) for name in _COLUMNS), *events.slices]
         columns += [] if events.id_text is None else [events.id_text]
         columns = [self._plain(index, column) for index, column in enumerate(columns)]
         # Most columns of a run hold one value throughout, or are the same array as another.
@@ -95,7 +95,9 @@ class Spill:
             self._file.seek(offset + part.start * dtype.itemsize)
             rows = np.frombuffer(self._file.read((part.stop - part.start) * dtype.itemsize), dtype)
         stored = {field: rows[field].copy() for field in dtype.names or ()}
-        columns = [stored[each] if isinstance(each, str) else each.repeat(len(rows)) for each in layout]
+        columns: list[Any] = [
+            stored[each] if isinstance(each, str) else each.repeat(len(rows)) for each in layout
+        ]
         for index, names in self._names.items():
             columns[index] = Coded(columns[index], names).pruned()
         texts = columns.pop() if any(dtype[field].kind == "S" for field in stored) else None
@@ -107,10 +109,8 @@ class Spill:
         try:
             yield
         except OSError as error:
-            place, setting = (
-                (self._folder, "`--state-dir`") if self._folder else ("TMPDIR", "folder in TMPDIR")
-            )
+            setting = "`--state-dir`" if self._folder else "TMPDIR"
             raise Failure(
-                f"{place}: {error.strerror}. History is sorted there, which takes about 30 bytes for "
-                f"each prediction and outcome. Make room, or give another {setting}."
+                f"{self._folder or 'The temporary folder'}: {error.strerror}. History is sorted there, which "
+                f"takes about 30 bytes for each prediction and outcome. Make room, or give another {setting}."
             ) from None
