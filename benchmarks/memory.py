@@ -28,12 +28,13 @@ def measure(name, broker, backlog, task, tasks=1):
             require(page, daemon.get(page)[0], 200)
         if tasks == 1:
             await_checkpoint(daemon)
-        metrics, peak = daemon.metrics(), daemon.peak
+        metrics, peak, cpu = daemon.metrics(), daemon.peak, daemon.cpu
     require("The least share of ids kept", min(s.value for s in metrics.all("mccmon_join_sample_ratio")), 1)
     require("Pairs", metrics.total("mccmon_pairs", window="all"), tasks * len(backlog.pairs.numbers))
     reduced = {sample.labels["window"] for sample in metrics.all("mccmon_window_reduced") if sample.value}
     bound = metrics.value("mccmon_memory_bound_bytes")
-    print_row(name, f"{peak / MIB:,.0f}", f"{bound / MIB:,.0f}", ", ".join(sorted(reduced)) or "none")
+    cost = f"{cpu / tasks / len(backlog) * 1e6:.1f}"
+    print_row(name, f"{peak / MIB:,.0f}", f"{bound / MIB:,.0f}", cost, ", ".join(sorted(reduced)) or "none")
     return peak <= bound
 
 
@@ -58,7 +59,7 @@ def main():
     parser.add_argument("--only", choices=["many_cells", "many_tasks"])
     options = parser.parse_args()
     cases = [case for case in (many_cells, many_tasks) if options.only in (None, case.__name__)]
-    print_heading("", "peak, MiB", "stated bound, MiB", "windows reduced")
+    print_heading("", "peak, MiB", "stated bound, MiB", "CPU µs an event", "windows reduced")
     with meter.start_broker() as broker:
         held = [case(broker, scale) for scale in options.scales for case in cases]
     require("Cases within the bound", sum(held), len(held))

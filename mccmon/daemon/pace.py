@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _IDLE_SECONDS = 1.0
+_IDLE_SECONDS_FOR_EACH_TASK = 0.1
+_LONGEST_IDLE_SECONDS = 10.0
 _FRESH_SECONDS = 0.2
 """How soon new counts are shown, unless showing them would take more than its share of the time."""
 _SHARE_FOR_SNAPSHOTS = 0.05
 _SHARE_FOR_ALL_SNAPSHOTS = 0.2
 _LEAST_REST_SECONDS = 0.002
-_LONGEST_REST_SECONDS = 0.1
+_LONGEST_REST_SECONDS = 0.5
+_FILLING_SECONDS = 0.1
 _WORTHWHILE_BATCH = 5_000
 
 
@@ -19,6 +22,7 @@ class Pace:
         self.has_news = False
         """Whether anything has changed since the last snapshot."""
         self._share = min(_SHARE_FOR_SNAPSHOTS, _SHARE_FOR_ALL_SNAPSHOTS / tasks)
+        self._idle = min(max(_IDLE_SECONDS, _IDLE_SECONDS_FOR_EACH_TASK * tasks), _LONGEST_IDLE_SECONDS)
         self._published = time.monotonic()
         self._pause = self._rest = 0.0
 
@@ -28,7 +32,7 @@ class Pace:
 
     @property
     def snapshot_is_due(self) -> bool:
-        pause = max(self._pause, _FRESH_SECONDS if self.has_news else _IDLE_SECONDS)
+        pause = max(self._pause, _FRESH_SECONDS if self.has_news else self._idle)
         return time.monotonic() - self._published >= pause
 
     @contextmanager
@@ -46,4 +50,4 @@ class Pace:
 
     def rest_when_live(self, messages: int) -> float:
         """Each batch has a fixed cost, so after a small one the next is left to fill."""
-        return _LONGEST_REST_SECONDS if 0 < messages < _WORTHWHILE_BATCH else 0
+        return _FILLING_SECONDS if 0 < messages < _WORTHWHILE_BATCH else 0

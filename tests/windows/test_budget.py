@@ -1,11 +1,16 @@
 """Past `window_memory`, windows give up detail, and what they still show is right."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from mccmon.base.time import DAY, HOUR
 from mccmon.events import Coded
+from mccmon.windows import shelves
 from mccmon.windows.budget import WindowBudget
+from mccmon.windows.pages import Codebook, Shelf
+from mccmon.windows.tally import CELL
 from tests.timeline import Timeline, bulk, moment
 
 SIZE = 20_000
@@ -84,3 +89,28 @@ def test_a_task_takes_what_the_others_leave_and_gives_way_when_they_grow():
     second = fed(budget)
     first.task.counts.windows.keep_within_budget(first.task.clock)
     assert second.snapshot().reduced.keys() | first.snapshot().reduced.keys() == {"24h"}
+
+
+def test_tables_of_series_that_come_one_after_another_stop_at_half_of_the_memory():
+    class Table:
+        pass
+
+    budget, tables, sizes = WindowBudget(6_000), [Table() for _ in range(4)], []
+    for table in tables:
+        sizes.append(budget.for_series(table, 0))
+        budget.for_series(table, sizes[-1])
+    assert sizes == [2_000, 1_000, 0, 0]
+
+
+def test_the_history_takes_the_memory_that_it_says_and_no_merge_takes_much_more(monkeypatch):
+    monkeypatch.setattr(shelves, "_MOST_MERGED_ROWS", SIZE)
+    held, rows, book = shelves.Shelves(), np.zeros(SIZE // 2, CELL), Codebook(["m"], ["0"])
+    rows["count"] = rows["weight"] = rows["square"] = 1
+    tracemalloc.start()
+    for start in range(0, 3 * SIZE, len(rows)):
+        rows["value"] = np.arange(start, start + len(rows))
+        held.add(Shelf("scores", False, 0), rows, book)
+    taken = sum(trace.size for trace in tracemalloc.take_snapshot().traces if "pages.py" in str(trace))
+    tracemalloc.stop()
+    assert [page.length for page in held.pages["scores", False, 0]] == [SIZE] * 3
+    assert held.size / 2 < taken < 2 * held.size

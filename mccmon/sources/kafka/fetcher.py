@@ -23,7 +23,7 @@ PATIENCE = 4.0
 """Seconds without an answer after which a partition counts as unreadable."""
 
 _TIMEOUT = 20
-_LONG_POLL_MS = 500
+_LONG_POLL_MS = 1_000
 _FETCH_BYTES = 8 << 20
 _LEAST_FETCH_BYTES = 256 << 10
 # A fetch is this part of the memory that its records may take, once they are inflated.
@@ -118,7 +118,9 @@ class Fetcher:
                 if (share := appetite(cursor.stream)) or cursor.waiting_since
             ]
             if any(cursor.behind for cursor, _ in wanted):
-                self._send(leader, wanted, _LONG_POLL_MS)
+                # A partition whose end is unknown may be empty, and is not caught up until that is heard.
+                known = all(cursor.end is not None for cursor, _ in wanted)
+                self._send(leader, wanted, _LONG_POLL_MS if known else 0)
             elif wanted and now < leader.sent + _PAUSE:
                 self.due = min(self.due, leader.sent + _PAUSE)
             elif wanted:

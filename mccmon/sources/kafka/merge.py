@@ -14,7 +14,7 @@ import numpy as np
 
 from mccmon.base.time import NEVER, NO_TIME, SECOND
 from mccmon.sources.batch import Stream
-from mccmon.sources.kafka.budget import PROCESS, Budget
+from mccmon.sources.kafka.budget import PROCESS, Backlog, Budget
 from mccmon.sources.kafka.cursor import Fetched
 from mccmon.sources.kafka.records import Chunk, Position
 
@@ -91,12 +91,13 @@ class _Queue:
 
 
 class Merge:
-    def __init__(self, order: Callable[[Stream], Any], budget: Budget = PROCESS) -> None:
+    def __init__(self, task: str, order: Callable[[Stream], Any], budget: Budget = PROCESS) -> None:
         """`order` is the sort key of partitions, which decides between records of one arrival."""
         self.positions: dict[Stream, Position] = {}
         """After what has been released. Replaced, never changed."""
         self.ahead = budget.least
         """The bytes that this merge may fetch ahead, as of its last release."""
+        self._task = task
         self._order = order
         self._budget = budget
         self._queues: dict[Stream, _Queue] = {}
@@ -166,7 +167,8 @@ class Merge:
                 stream: queue.position for stream, queue in self._queues.items() if queue.position
             }
             self._moved = False
-        self.ahead = self._budget.share(id(self), self._size)
+        lag = sum(filter(None, self.lags().values()))
+        self.ahead = self._budget.share(id(self), Backlog(self._task, self._size, lag))
         if not self._size and all(queue.at_end for queue in self._queues.values()):
             self.discard()
         return released

@@ -64,7 +64,9 @@ class KafkaReader:
         self._network = Network(settings)
         self._metadata = Metadata(self._network, self._sources.values())
         self._fetcher = Fetcher(self._network, self._clock)
-        self._merge = Merge(lambda stream: (self._readers[stream.name][0], stream.name, stream.partition))
+        self._merge = Merge(
+            task, lambda stream: (self._readers[stream.name][0], stream.name, stream.partition)
+        )
         self._released_to = self._merge.positions
         self._group = Group(self._network, name) if (name := settings.group_of(task)) else None
         self._layout = self._whole_layout = Layout({}, frozenset(), {})

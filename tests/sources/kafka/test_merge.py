@@ -18,7 +18,7 @@ SIZE = 100
 
 
 def merge_of(count, positions=None, **budget):
-    merge = Merge(lambda stream: stream.partition, Budget(**budget))
+    merge = Merge("task", lambda stream: stream.partition, Budget(**budget))
     for partition in reversed(range(count)):
         merge.open(Stream("t", partition), (positions or {}).get(Stream("t", partition)))
     return merge
@@ -142,30 +142,43 @@ def test_with_memory_full_the_oldest_records_go_on_and_nothing_more_is_fetched()
     assert times(merge) == []
 
 
-def behind(budget, records):
-    merge = Merge(lambda stream: stream.partition, budget)
-    for partition, arrivals in enumerate([range(1, records + 1), [0]]):
+def behind(budget, task, lag, holding=1):
+    merge = Merge(task, lambda stream: stream.partition, budget)
+    for partition, arrivals in enumerate([range(1, holding + 1), [0]]):
         merge.open(Stream("t", partition), None)
-        feed(merge, partition, arrivals, end=1000)
+        feed(merge, partition, arrivals, end=lag // 2)
     release(merge)
     return merge
 
 
-def test_the_readers_of_a_process_share_what_may_be_fetched_ahead():
+def shares(merges):
+    return [release(merge) or merge.ahead >> 20 for merge in merges]
+
+
+def test_the_shortest_backlogs_share_what_may_be_fetched_ahead_and_the_others_wait():
     budget = Budget()
-    merges = [behind(budget, 1) for _ in range(10)]
-    assert sum(release(merge) or merge.ahead for merge in merges) <= budget.ahead
+    merges = [behind(budget, f"task {n}", n * 100_000) for n in range(6, 0, -1)]
+    assert shares(merges) == [0, 0, 8, 8, 8, 8]
     for merge in merges[1:]:
         merge.discard()
-    release(merges[0])
-    assert merges[0].ahead == budget.ahead
+    assert shares(merges[:1]) == [32]
 
 
-def test_in_a_crowded_process_one_reader_goes_on_and_none_gives_up_its_order():
-    budget = Budget(crowded=10 * SIZE)
-    large, small = behind(budget, 8), behind(budget, 4)
+def test_tasks_that_are_nearly_live_neither_wait_for_a_backlog_nor_keep_it_waiting():
+    budget = Budget()
+    assert shares([behind(budget, f"task {n}", 100 if n else 10**9) for n in range(8)]) == [4] * 8
+
+
+def test_the_readers_of_one_task_go_together():
+    budget = Budget()
+    assert shares([behind(budget, "task", n * 100_000) for n in range(1, 9)]) == [4] * 8
+
+
+def test_while_one_reader_needs_all_the_memory_the_others_wait_and_none_gives_up_its_order():
+    budget = Budget(ahead=5 * SIZE)
+    large, small = behind(budget, "a", 100, holding=8), behind(budget, "b", 200, holding=4)
     assert (times(large), times(small)) == ([], [])
     assert [bool(merge.appetite(Stream("t", 1))) for merge in (large, small)] == [True, False]
-    feed(large, 1, [9], offset=1, end=1000)
+    feed(large, 1, [9], offset=1, end=50)
     assert (len(times(large)), times(small)) == (8, [])
     assert small.appetite(Stream("t", 1))
