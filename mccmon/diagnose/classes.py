@@ -64,7 +64,7 @@ class ClassUse:
     labels: Floats
     """By class, its pairs."""
     predictions: Ints
-    """`model << 16 | class`, for each class that a model has predicted."""
+    """`model << 16 | class` in rising order, for each class that a model has predicted."""
     pairs: Matrices
     """Those of all models."""
 
@@ -190,7 +190,8 @@ class _ForeignCells:
     def __init__(self, window: Breakdown, use: ClassUse) -> None:
         self._cells, self._use = window.pairs, use
         self._model = window.model[window.pairs.matrix]
-        self.never_predicted: Bools = ~np.isin(self._model << 16 | window.pairs.actual, use.predictions)
+        keys, known = self._model << 16 | window.pairs.actual, use.predictions
+        self.never_predicted: Bools = known.searchsorted(keys) == known.searchsorted(keys, "right")
         self.never_predicted |= (use.hardly_predicted | use.placeholder)[window.pairs.actual]
         self.never_actual: Bools = use.labels[window.pairs.predicted] == 0
 

@@ -200,8 +200,9 @@ def _find_unpredicted(
 ) -> dict[int, Finding]:
     """Only one class is ever predicted and many outcomes have no prediction, as when the other is blank."""
     predicted = np.unique(keys & 0xFFFF)
-    many = max(_ENOUGH_PAIRS, _MANY_UNPREDICTED * window.figures.pairs.max(initial=0))
-    if len(predicted) != 1 or waiting_outcomes < many:
+    if len(predicted) != 1:
+        return {}
+    if waiting_outcomes < max(_ENOUGH_PAIRS, _MANY_UNPREDICTED * window.figures.pairs.max(initial=0)):
         return {}
     message = (
         f"Every prediction is of class {classes[predicted[0]]}, and {waiting_outcomes:,} outcomes have no "
