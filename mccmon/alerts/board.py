@@ -2,18 +2,19 @@
 
 from bisect import insort
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import msgspec
 
 from mccmon.alerts.alert import Alert, Transition
-from mccmon.alerts.findings import finding_alerts
+from mccmon.alerts.findings import FINDING_ALERTS, finding_alerts
 from mccmon.alerts.late_labels import LateLabels
 from mccmon.alerts.learned import LEARNED_ALERTS, Learned
 from mccmon.alerts.stalled import data_gap, stalled
 from mccmon.alerts.threshold import Test, Threshold
 from mccmon.alerts.view import View
 from mccmon.base.durable import Composite, Document, Durable, Stored
-from mccmon.base.time import NO_TIME
+from mccmon.base.time import HOUR, NO_TIME
 from mccmon.join.recoding import NamesInUse, Recoding
 from mccmon.settings.task import AlertRule
 from mccmon.windows.counts import TaskCounts
@@ -26,6 +27,8 @@ class _LastEvaluation(msgspec.Struct):
     time: int = NO_TIME
     windows_in_use: list[str] = []
     calm_for: int = 0
+    selective: bool = True
+    """Whether the labels of any model were selective, when that was last judged."""
     firing: list[tuple[str, str, int]] = []
     """Name, model and since when."""
     tests: dict[str, dict[int, Test]] = {}
@@ -69,17 +72,21 @@ class Board(Composite):
 
     def evaluate(self, view: View, export: bool) -> None:
         """Bring every alert up to date. Without `export`, changes go to the history alone."""
-        spoiled = view.diagnosis.current.items()
-        # Young labels are no reason to leave a model out: the watch itself waits for them to ripen.
-        self.learned.wait(
-            view.now, [m for m, found in spoiled if any(f.name != "labels_immature" for f in found)]
-        )
         last = self._last.value
+        # What goes by a day or more of events is judged only hourly, unless it is to be exported.
+        thorough = export or view.now // HOUR != last.time // HOUR
+        if thorough:
+            self._wait_for_learned(view)
+        present = self._late.left_out_of(view)
+        if not thorough and last.calm_for and not last.selective:
+            present = replace(present, is_evenly_labelled=True)
+        elif self._thresholds:
+            last.selective = bool(present.coverage.selective)
         # The learned alerts note their own changes, so they need to be worked out only to be exported.
-        before = {(name, model) for name, model, _ in last.firing if export or name not in LEARNED_ALERTS}
-        alerts = {
-            (a.name, a.model): a for a in self._alerts(view, export) if a.model not in self._settings.retired
-        }
+        skipped = {*(() if export else LEARNED_ALERTS), *(() if thorough else FINDING_ALERTS)}
+        before = {(name, model) for name, model, _ in last.firing if name not in skipped}
+        found = self._alerts(view, present, export, thorough)
+        alerts = {(a.name, a.model): a for a in found if a.model not in self._settings.retired}
         firing = {key for key, alert in alerts.items() if alert.firing}
 
         def changed_at(alert: Alert | None) -> int:
@@ -158,8 +165,14 @@ class Board(Composite):
         last.tests = {key(rule): last.tests.get(key(rule), {}) for rule in rules}
         return [Threshold(rule, last.tests[key(rule)]) for rule in rules]
 
-    def _alerts(self, view: View, export: bool) -> Iterator[Alert]:
-        present = self._late.left_out_of(view)
+    def _wait_for_learned(self, view: View) -> None:
+        spoiled = view.diagnosis.current.items()
+        # Young labels are no reason to leave a model out: the watch itself waits for them to ripen.
+        self.learned.wait(
+            view.now, [m for m, found in spoiled if any(f.name != "labels_immature" for f in found)]
+        )
+
+    def _alerts(self, view: View, present: View, export: bool, thorough: bool) -> Iterator[Alert]:
         for threshold in self._thresholds:
             yield from threshold.evaluate(present)
         if export:
@@ -167,4 +180,5 @@ class Board(Composite):
         if self._settings.stalled.enabled:
             yield stalled(self._outages, self._settings.stalled, view.now)
         yield data_gap(self._outages, view.now)
-        yield from finding_alerts(view)
+        if thorough:
+            yield from finding_alerts(view)

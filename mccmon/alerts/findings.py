@@ -8,6 +8,8 @@ from mccmon.diagnose.diagnosis import FIRING_BY_MODEL
 from mccmon.diagnose.finding import Finding
 from mccmon.diagnose.losses import REJECTED
 
+FINDING_ALERTS = (REJECTED, *FIRING_BY_MODEL)
+
 
 def finding_alerts(view: View) -> Iterator[Alert]:
     diagnosis = view.diagnosis

@@ -164,8 +164,8 @@ class Worker(threading.Thread):
         was_behind = before is Progress.BACKLOG or feed.lagging
         with turns.to_read() if was_behind else nullcontext():
             messages = self._count_next(task, feed, backfill, 0 if was_behind else pace.poll_seconds)
-        pace.has_news |= messages > 0 or self._progress is not before
         is_live = self._progress is Progress.LIVE
+        pace.has_news |= (messages > 0 and is_live) or self._progress is not before
         if is_live and before is Progress.BACKLOG:
             release_spare_memory()
         if is_live and not feed.lagging:

@@ -19,7 +19,7 @@ from mccmon.join.totals import JoinCounters
 from mccmon.settings.changes import Layout
 from mccmon.settings.task import TaskSettings
 
-_CHANGES_AT_ONCE = 2**14
+_CHANGES_AT_ONCE = 2**15
 """Few enough to stay in the processor's cache on their way to the windows."""
 _INDEX_BYTES = 8
 """For each entry, at worst: the index doubles when it has as many entries as slots."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.base.durable import Change, Stored
-from mccmon.base.jit import loop, step
+from mccmon.base.jit import loop, prefetch, step
 from mccmon.base.table import Table
 from mccmon.join.recoding import Recoding
 from mccmon.join.records import NONE, Changes
@@ -40,6 +40,7 @@ CELL = np.dtype(
     ]
 )
 _CODED = ("facet", "value", "model", "actual", "predicted")
+_AHEAD, _CACHED_SLOTS = 12, 2**13
 
 
 class _Cells(NamedTuple):
@@ -51,12 +52,18 @@ class _Cells(NamedTuple):
 
 
 @step
-def _probe(cells: _Cells, bucket: int, facet: int, value: int, cell: Any) -> Any:
-    """The slot that holds this cell's row, or the free one where it belongs."""
+def _home(cells: _Cells, bucket: int, facet: int, value: int, cell: Any) -> Any:
+    """The slot where the search for a cell's row begins."""
     mixed = np.uint64(bucket) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(facet)
     mixed ^= np.uint64(value << 48 | cell.model << 32 | cell.actual << 16 | cell.predicted)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    slot = np.int64(mixed >> np.uint64(32)) & len(cells.slots) - 1
+    return np.int64(mixed >> np.uint64(32)) & len(cells.slots) - 1
+
+
+@step
+def _probe(cells: _Cells, bucket: int, facet: int, value: int, cell: Any) -> Any:
+    """The slot that holds this cell's row, or the free one where it belongs."""
+    slot = _home(cells, bucket, facet, value, cell)
     while cells.slots[slot] >= 0:
         row = cells.rows[cells.slots[slot]]
         same_cell = row.model == cell.model and row.actual == cell.actual and row.predicted == cell.predicted
@@ -107,9 +114,21 @@ def _add_changes(cells: _Cells, changes: Records, slices: Ints, buckets: Ints, s
     return len(changes)
 
 
+@step
+def _look_ahead(cells: _Cells, rows: Records, buckets: Ints, index: int) -> None:
+    """In a tally too large for the processor's cache, fetch a coming row's slot, and then the row."""
+    soon, later = index + _AHEAD, index + 2 * _AHEAD
+    if len(cells.slots) > _CACHED_SLOTS and later < len(rows):
+        prefetch(cells.slots, _home(cells, buckets[later], rows[later].facet, rows[later].value, rows[later]))
+        slot = _home(cells, buckets[soon], rows[soon].facet, rows[soon].value, rows[soon])
+        prefetch(cells.rows, cells.slots[slot])
+        prefetch(cells.rows, cells.slots[(slot + 1) & len(cells.slots) - 1])
+
+
 @loop
 def _add_rows(cells: _Cells, rows: Records, buckets: Ints, touched: Ints) -> int:
     for index in range(len(rows)):
+        _look_ahead(cells, rows, buckets, index)
         added, touched[index] = rows[index], -1
         if buckets[index] == SKIP or (added.count == 0 and added.weight == 0):
             continue
@@ -125,9 +144,14 @@ def _add_rows(cells: _Cells, rows: Records, buckets: Ints, touched: Ints) -> int
 
 @loop
 def _index(cells: _Cells) -> None:
-    for number in range(cells.length[0]):
-        row = cells.rows[number]
-        cells.slots[_probe(cells, row.bucket, row.facet, row.value, row)] = number
+    rows = cells.rows[: cells.length[0]]
+    for number, row in enumerate(rows):
+        later = rows[min(number + 2 * _AHEAD, len(rows) - 1)]
+        prefetch(cells.slots, _home(cells, later.bucket, later.facet, later.value, later))
+        slot = _home(cells, row.bucket, row.facet, row.value, row)
+        while cells.slots[slot] >= 0:  # No two rows are of one cell, so none need be compared.
+            slot = (slot + 1) & len(cells.slots) - 1
+        cells.slots[slot] = number
 
 
 def select(rows: Records, keep: Any) -> Records:
