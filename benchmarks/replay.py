@@ -1,4 +1,4 @@
-"""Times `mccmon replay` beside pandas, NannyML and Evidently. Each is a whole process, imports included."""
+"""`mccmon replay` beside its peers, its memory, and its first run. Each is a whole process, with imports."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,11 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from benchmarks import peers
-from benchmarks.meter import print_heading, print_row
+from benchmarks.meter import cpu_of_ended_children, print_heading, print_row
 
 # Evidently leans on names that pandas 3 has dropped.
-EVIDENTLY = ("evidently==0.7.23", "pandas==2.2.3")
+HEAVY_PEERS = {"nannyml": peers.NANNYML, "evidently": ("evidently==0.7.23", "pandas==2.2.3")}
+REPLAY = sys.executable, "-m", "mccmon", "replay", "--format", "json"
 BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(peers.CACHE / "bytecode")}
 """Everyone starts from compiled modules, however they were installed."""
 SCRIPT = Path(__file__).parent / "contestants" / "tables.py"
@@ -53,11 +55,29 @@ def traffic(rows, days):
 
 
 def write_files(folder, rows, days):
+    """One file with both models and their labels. And, apart, one model's predictions and the outcomes."""
     table, outcomes = traffic(rows, days)
     parquet.write_table(table, folder / "rows.parquet")
-    plain = csv.WriteOptions(quoting_style="none")
-    csv.write_csv(table.drop_columns(["label", "label_timestamp"]), folder / "predictions.csv", plain)
-    csv.write_csv(outcomes, folder / "outcomes.csv", plain)
+    predictions = table.take(np.arange(0, len(table), 2)).drop_columns(["label", "label_timestamp"])
+    for name, side in {"predictions": predictions, "outcomes": outcomes}.items():
+        shuffled = side.take(np.random.default_rng(1).permutation(len(side)))
+        for stem, its_rows in {name: side, f"shuffled-{name}": shuffled}.items():
+            parquet.write_table(its_rows, folder / f"{stem}.parquet")
+            csv.write_csv(its_rows, folder / f"{stem}.csv", csv.WriteOptions(quoting_style="none"))
+
+
+@contextmanager
+def written(rows, days):
+    with tempfile.TemporaryDirectory() as name:
+        # Linux counts a parent's peak memory as its child's, so the data is made elsewhere.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_files, Path(name), rows, days).result()
+        yield Path(name)
+
+
+def sides(folder, form):
+    """`form` is such as `shuffled-*.csv`."""
+    return [folder / form.replace("*", side) for side in ("predictions", "outcomes")]
 
 
 def measure(command):
@@ -78,9 +98,14 @@ def mcc_of(output):
     return {model["name"]: model["windows"]["all"]["mcc"]["value"] for model in output["tasks"][0]["models"]}
 
 
+def require_same(name, output, expected):
+    if not all(math.isclose(mcc_of(output)[model], mcc, abs_tol=1e-6) for model, mcc in expected.items()):
+        raise SystemExit(f"{name} gives {mcc_of(output)}, and not {expected}")
+
+
 def race(title, files, rivals, rows, rounds):
     """Print the medians of alternating rounds, once all give the same MCCs."""
-    commands = {"mccmon": [sys.executable, "-m", "mccmon", "replay", "--format", "json", *files]}
+    commands = {"mccmon": [*REPLAY, *files]}
     commands |= {name: [python, "-P", SCRIPT, name, *files] for name, python in rivals.items()}
     # The first round is not counted: it compiles, and fills the page cache.
     _, *laps = [{name: measure(command) for name, command in commands.items()} for _ in range(1 + rounds)]
@@ -89,8 +114,7 @@ def race(title, files, rivals, rows, rounds):
     print_heading(title, "seconds", "CPU seconds", "of which imports", "MB", "rows a second", "CPU ratio")
     for name in commands:
         output = laps[0][name][0]
-        if not all(math.isclose(mcc_of(output)[model], mcc, abs_tol=1e-6) for model, mcc in expected.items()):
-            raise SystemExit(f"{name} gives {mcc_of(output)} and mccmon {expected}")
+        require_same(name, output, expected)
         seconds, cpu, memory = map(statistics.median, zip(*(lap[name][1] for lap in laps), strict=True))
         imports = f"{laps[0][name][1][1] - output['seconds']:.1f}" if "seconds" in output else ""
         own = own or cpu
@@ -98,27 +122,72 @@ def race(title, files, rivals, rows, rounds):
         print_row(name, *figures, f"{cpu / own:.2f}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one round of a million rows, and pandas only")
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--days", type=int, default=30, help="alerts are looked at as this time passes")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    rows, rounds = (1_000_000, 1) if arguments.quick else (arguments.rows, arguments.rounds)
-    heavy = {} if arguments.quick else {"nannyml": peers.NANNYML, "evidently": EVIDENTLY}
-    rivals = {name: peers.python_with(name, requirements) for name, requirements in heavy.items()}
+def races(rows, days, rounds, rivals):
+    pandas = {"pandas": sys.executable}
+    with written(rows, days) as folder:
+        race(f"{rows // 2:,} ids, two Parquet files", sides(folder, "*.parquet"), pandas, rows // 2, rounds)
+        race(f"{rows // 2:,} ids, two CSV files", sides(folder, "*.csv"), pandas, rows // 2, rounds)
+        if rivals:
+            race(f"{rows:,} labelled Parquet rows", [folder / "rows.parquet"], rivals, rows, rounds)
+
+
+def memory(rows, days):
+    """The join holds a day's ids and a few more, so it forgets old ones and never has to sample."""
+    forms = "*.parquet", "shuffled-*.parquet", "*.csv", "shuffled-*.csv"
+    print_heading("ids", "MB of CSV", *(f"{form}: MB, CPU seconds" for form in forms))
+    for ids in (rows // 20, rows // 2):
+        with written(2 * ids, days) as folder:
+            settings = {"tasks": {"default": {"join": {"max_memory": "32MiB", "horizon": "2d"}}}}
+            (folder / "mccmon.yaml").write_text(json.dumps(settings))
+            runs = [
+                measure([*REPLAY, "--config", folder / "mccmon.yaml", *sides(folder, form)]) for form in forms
+            ]
+            expected = measure([sys.executable, "-P", SCRIPT, "pandas", *sides(folder, forms[0])])[0]
+            for output, _ in runs:
+                require_same("mccmon", output, mcc_of(expected))
+            size = sum(file.stat().st_size for file in sides(folder, "*.csv")) / 1e6
+        print_row(f"{ids:,}", f"{size:,.0f}", *(f"{peak:,.0f}, {cpu:.1f}" for _, (_, cpu, peak) in runs))
+
+
+def first_run():
+    """From `pip install` in a new environment, with nothing compiled before."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        parquet_file, csv_files = (
-            [folder / "rows.parquet"],
-            [folder / "predictions.csv", folder / "outcomes.csv"],
-        )
-        # Linux counts a parent's peak memory as its child's, so the data is made elsewhere.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(write_files, folder, rows, arguments.days).result()
-        race(f"{rows:,} Parquet rows", parquet_file, rivals, rows, rounds)
-        race(f"{rows:,} CSV predictions", csv_files, {"pandas": sys.executable}, rows, rounds)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        (folder / "rows.csv").write_text("id,prediction,label\n1,1,1\n2,0,0\n3,1,0\n")
+        install = [folder / "bin/pip", "install", "--quiet", Path(__file__).parents[1]]
+        replay = [folder / "bin/mccmon", "replay", folder / "rows.csv"]
+        print_heading("", "seconds", "CPU seconds")
+        for title, command in {
+            "pip install": install,
+            "first replay": replay,
+            "second replay": replay,
+        }.items():
+            start, before = time.perf_counter(), cpu_of_ended_children()
+            environment = os.environ | {
+                "NUMBA_CACHE_DIR": str(folder / ("built" if command is install else "run"))
+            }
+            subprocess.run(command, env=environment, check=True, capture_output=True)
+            print_row(title, f"{time.perf_counter() - start:.1f}", f"{cpu_of_ended_children() - before:.1f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["peers", "memory", "first-run"], default="peers")
+    parser.add_argument(
+        "--peers", nargs="*", choices=[*HEAVY_PEERS], default=[*HEAVY_PEERS], help="beside pandas"
+    )
+    parser.add_argument("--rows", type=int, default=10_000_000, help="two for each id")
+    parser.add_argument("--days", type=int, default=30, help="alerts are evaluated as this time passes")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if arguments.part == "peers":
+        rivals = {name: peers.python_with(name, HEAVY_PEERS[name]) for name in arguments.peers}
+        races(arguments.rows, arguments.days, arguments.rounds, rivals)
+    elif arguments.part == "memory":
+        memory(arguments.rows, arguments.days)
+    else:
+        first_run()
 
 
 if __name__ == "__main__":

@@ -9,12 +9,24 @@ import pandas as pd
 
 
 def with_pandas():
+    """Merge by id, and count each model's pairs by day. MCC comes from those few counts."""
     from sklearn.metrics import matthews_corrcoef
 
+    def read(file, columns):
+        if file.endswith(".parquet"):
+            return pd.read_parquet(file, columns=columns)
+        return pd.read_csv(file, usecols=columns, engine="pyarrow")
+
+    def of_counts(cells):
+        return matthews_corrcoef(cells.label, cells.prediction, sample_weight=cells["size"])
+
     def job(predictions, outcomes):
-        predictions = pd.read_csv(predictions, usecols=["id", "model", "prediction"])
-        pairs = predictions.merge(pd.read_csv(outcomes, usecols=["id", "label"]), on="id")
-        return {model: matthews_corrcoef(its.label, its.prediction) for model, its in pairs.groupby("model")}
+        predictions = read(predictions, ["id", "timestamp", "model", "prediction"])
+        pairs = predictions.merge(read(outcomes, ["id", "label"]), on="id")
+        pairs["day"] = pairs.timestamp.dt.floor("D")
+        cells = pairs.groupby(["model", "day", "label", "prediction"], as_index=False).size()
+        print(cells.groupby(["model", "day"]).apply(of_counts).to_json())
+        return cells.groupby("model").apply(of_counts).to_dict()
 
     return job
 
