@@ -75,5 +75,5 @@ def _memcpy(_: Any, to: Any, start: Any, size: Any) -> Any:
 
 @step
 def copy(target: Any, at: int, data: Any, start: int, size: int) -> None:
-    """From one array of bytes to another. For a few bytes it is far quicker than a loop or a slice."""
+    """From one array of bytes to another. It is far quicker than a loop or a slice."""
     _memcpy(numba.intp(target.ctypes.data) + at, numba.intp(data.ctypes.data) + start, size)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mccmon.base.arrays import Bytes, Ints
-from mccmon.base.jit import loop, step
+from mccmon.base.jit import copy, loop, step
 from mccmon.decode.formats.documents import split
 from mccmon.decode.formats.shape import Shape
 from mccmon.decode.formats.yyjson import (
@@ -22,21 +22,14 @@ from mccmon.decode.formats.yyjson import (
 )
 from mccmon.decode.rejects import RejectReason
 from mccmon.decode.values.column import LIST, MAP, TEXT, Values, read_only
-from mccmon.decode.values.packed import (
-    LONGEST_HEAD,
-    Names,
-    describe,
-    find_name,
-    pack,
-    spelled,
-    write_bytes,
-    write_head,
-    write_size,
-)
+from mccmon.decode.values.keys import Keys, find_key
+from mccmon.decode.values.packed import LONGEST_HEAD, describe, pack, write_head, write_size
 
 _MALFORMED, _TOO_DEEP = RejectReason.MALFORMED.value, RejectReason.TOO_DEEP.value
 _PACKED_BYTES_PER_BYTE = 3
 """At most. Two digits and a comma may become nine bytes."""
+_SHORT = 32
+"""A copy of a fixed size needs no call. Both the pool and the target have this much to spare."""
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 """Its group is half of a surrogate pair, as is left where a text was cut inside an emoji."""
@@ -45,7 +38,7 @@ _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNOREC
 class _Wanted(NamedTuple):
     """A `Shape` as arrays. Name 0 stands for the root, and each name may have a range of others below it."""
 
-    names: Names
+    names: Keys
     first: Ints
     stop: Ints
 
@@ -57,7 +50,7 @@ class _Wanted(NamedTuple):
             ranges.append((len(names), len(names) + len(below)))
             names += below
             nodes += [node.steps[name] for name in below]
-        return cls(spelled(tuple(names)), *np.array(ranges).T.copy())
+        return cls(Keys.of(names), *np.array(ranges).T.copy())
 
 
 _OPEN = np.dtype([("kind", "i8"), ("end", "i8"), ("name", "i8"), ("head", "i8"), ("size", "i8")])
@@ -85,7 +78,7 @@ class JsonFormat:
         longest, count = int(texts.length.max()), len(texts)
         parser, stack = parser_for(longest), np.empty(self._nesting + 1, _OPEN)
         kind, number, length = np.empty(count, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
-        spare = _PACKED_BYTES_PER_BYTE * longest + 2 * LONGEST_HEAD
+        spare = _PACKED_BYTES_PER_BYTE * longest + LONGEST_HEAD + _SHORT
         target, done, used = np.empty(int(texts.length.sum()) + spare, np.uint8), 0, 0
         while True:
             done, used = _read(
@@ -125,7 +118,12 @@ def _write_value(parser: Parser, at: int, target: Bytes, to: int) -> int:
     convert(parser, at)
     kind, number, size = kind_of(parser, at), number_of(parser, at), size_of(parser, at)
     to = write_head(target, to, kind, number if kind < TEXT else size)
-    return write_bytes(target, to, parser.pool, number, size) if kind == TEXT else to
+    if kind != TEXT:
+        return to
+    copy(target, to, parser.pool, number, _SHORT)
+    if size > _SHORT:
+        copy(target, to, parser.pool, number, size)
+    return to + size
 
 
 @step
@@ -136,7 +134,7 @@ def _write_document(
     name = depth = 0
     while True:
         kind, end = kind_of(parser, at), after(parser, at)
-        if kind >= LIST and wanted.first[name] < wanted.stop[name]:
+        if kind >= LIST and wanted.first[np.uint64(name)] < wanted.stop[np.uint64(name)]:
             opened, depth = stack[depth], depth + 1
             opened.kind, opened.end, opened.name, opened.head, opened.size = kind, end, name, to, 0
             end = at + WORDS
@@ -152,7 +150,7 @@ def _write_document(
                 name, inside.size = inside.name, inside.size + 1
             else:
                 key, size = number_of(parser, at), size_of(parser, at)
-                name = find_name(
+                name = find_key(
                     wanted.names, wanted.first[inside.name], wanted.stop[inside.name], parser.pool, key, size
                 )
                 if name >= 0:

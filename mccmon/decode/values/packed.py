@@ -7,7 +7,7 @@ format are written as MessagePack, and kernels walk that. They never see Message
 import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -27,8 +27,10 @@ from mccmon.decode.values.column import (
     Values,
     read_only,
 )
+from mccmon.decode.values.keys import Keys, find_key
 
 _encode = msgspec.msgpack.Encoder().encode
+_keys = lru_cache(maxsize=1024)(Keys.of)
 
 # What MessagePack's tags from 0xC0 on stand for, and how many bytes of number follow each.
 _TAGS = {
@@ -43,13 +45,6 @@ LONGEST_HEAD = 9
 _WIDEST_TAGS = np.array([0xC0, 0xC0, 0xC2, 0xD3, 0xCF, 0xCB, 0xD3, 0xD3, 0xDB, 0xDD, 0xDF], np.uint8)
 """For each kind, the tag that can hold any value of it."""
 _BINARY = 0xC6
-
-
-class Names(NamedTuple):
-    """Some names end to end, for a kernel to search."""
-
-    data: Bytes
-    bounds: Ints
 
 
 def pack(documents: Sequence[Any]) -> Values:
@@ -83,7 +78,7 @@ def packed(document: Any) -> msgspec.Raw:
 
 def members(values: Values, names: tuple[str, ...]) -> list[Values]:
     """The named fields of each map. A reject reason is handed down to them all."""
-    kind, number, length = _members(values.data, values.kind, values.number, spelled(names))
+    kind, number, length = _members(values.data, values.kind, values.number, _keys(names))
     return [Values(values.data, kind[i], number[i], length[i]) for i in range(len(names))]
 
 
@@ -104,25 +99,6 @@ def lists_of(items: Values, size: Ints) -> Values:
     return Values(read_only(data), np.full(len(size), LIST, np.uint8), start, length)
 
 
-@lru_cache(maxsize=1024)
-def spelled(names: tuple[str, ...]) -> Names:
-    encoded = [name.encode() for name in names]
-    return Names(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)]))
-
-
-@step
-def find_name(names: Names, first: int, stop: int, data: Bytes, key: int, size: int) -> int:
-    """Which of the names from `first` to `stop` these bytes spell, or -1."""
-    for index in range(first, stop):
-        name, same = names.bounds[np.uint64(index)], 0
-        if names.bounds[np.uint64(index + 1)] - name == size:
-            while same < size and data[np.uint64(key + same)] == names.data[np.uint64(name + same)]:
-                same += 1
-            if same == size:
-                return index
-    return -1
-
-
 @step
 def _head(data: Bytes, at: int) -> tuple[Any, Any, Any]:
     """The kind of the item at `at`, its number or size, and where its content starts."""
@@ -133,7 +109,7 @@ def _head(data: Bytes, at: int) -> tuple[Any, Any, Any]:
         return INTEGER, np.int64(np.int8(tag)), at + 1
     if tag < 0xA0:
         return (MAP if tag < 0x90 else LIST), tag & 0x0F, at + 1
-    kind, width = np.int64(_KINDS[tag]), np.int64(_WIDTHS[tag])
+    kind, width = np.int64(_KINDS[np.uint64(tag)]), np.int64(_WIDTHS[np.uint64(tag)])
     number = tag & 1 if kind == BOOL else -1 if kind == INTEGER and data[np.uint64(at + 1)] >= 0x80 else 0
     for i in range(width):
         number = number << 8 | np.int64(data[np.uint64(at + 1 + i)])
@@ -186,7 +162,7 @@ def _elements(data: Bytes, lists: Ints, total: int) -> tuple[Bytes, Ints, Ints]:
 
 
 @kernel
-def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Names) -> tuple[Bytes, Ints, Ints]:
+def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Keys) -> tuple[Bytes, Ints, Ints]:
     count = len(names.bounds) - 1
     shape = (count, len(kinds))
     kind, number, length = np.zeros(shape, np.uint8), np.empty(shape, np.int64), np.empty(shape, np.int64)
@@ -198,7 +174,7 @@ def _members(data: Bytes, kinds: Bytes, starts: Ints, names: Names) -> tuple[Byt
         _, size, at = _head(data, starts[row])
         for _ in range(size):
             key_kind, key, at = _item(data, at)
-            field = find_name(names, 0, count, data, key, at - key if key_kind == TEXT else -1)
+            field = find_key(names, 0, count, data, key, at - key if key_kind == TEXT else -1)
             found, value, at = _item(data, at)
             if field >= 0:
                 kind[field, row], number[field, row], length[field, row] = found, value, at - value
@@ -227,12 +203,6 @@ def write_size(target: Bytes, head: int, size: int) -> int:
     return head + 5
 
 
-@step
-def write_bytes(target: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
-    copy(target, at, data, start, size)
-    return at + size
-
-
 @kernel
 def _lists_of(data: Bytes, kinds: Bytes, number: Ints, length: Ints, size: Ints) -> tuple[Bytes, Ints, Ints]:
     room = LONGEST_HEAD * (len(size) + len(kinds))
@@ -251,7 +221,8 @@ def _lists_of(data: Bytes, kinds: Bytes, number: Ints, length: Ints, size: Ints)
                 target[at] = _BINARY
                 at = write_size(target, at, length[item])
             if kind >= TEXT:
-                at = write_bytes(target, at, data, number[item], length[item])
+                copy(target, at, data, number[item], length[item])
+                at += length[item]
             item += 1
         extent[row] = at - start[row]
     return target[:at], start, extent
