@@ -1,34 +1,21 @@
-"""The HTTP server. It renders only when asked, and from a snapshot, so it needs no lock on a task."""
+"""The HTTP server: where it listens, and how long it waits for a client."""
 
 import asyncio
+import socket
 import threading
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
+from urllib.parse import urlsplit
 
 import uvicorn
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from starlette.applications import Starlette
-from starlette.middleware import Middleware
-from starlette.middleware.gzip import GZipMiddleware
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from mccmon.base.turns import turns
-from mccmon.export.answers.routes import Questions
-from mccmon.export.connections import ImpatientProtocol, bind
-from mccmon.export.page.routes import page_routes
-from mccmon.export.prometheus.render import render_metrics
-from mccmon.export.status.render import render_status
-from mccmon.snapshot import Snapshot
+from mccmon.base.errors import BadInput, Failure
+from mccmon.export.routes import Latest, routes_for
 
-_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_JSON_TYPE = "application/json"
-_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-
-Latest = Callable[[], Snapshot | None]
-"""Gives the same object until there is a new one, and None while state is being restored."""
+PATIENCE_SECONDS = 60
 
 
 class _Uvicorn(uvicorn.Server):
@@ -51,12 +38,12 @@ class Server:
     def __init__(self, listen: str, snapshot: Latest, routes: Sequence[Route] = ()) -> None:
         self._listen = listen
         config = uvicorn.Config(
-            _application(snapshot, routes),
+            Starlette(routes=[*routes_for(snapshot), *routes]),
             log_config=None,
             log_level="error",
             access_log=False,
             lifespan="off",
-            http=ImpatientProtocol,
+            http=_ImpatientProtocol,
             ws="none",
             server_header=False,
             timeout_graceful_shutdown=1,
@@ -64,7 +51,7 @@ class Server:
         self._server = _Uvicorn(config)
 
     def __enter__(self) -> Self:
-        self._socket = bind(self._listen)
+        self._socket = _bind(self._listen)
         host, port = self._socket.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -80,70 +67,50 @@ class Server:
         self._socket.close()
 
 
-class _Rendering:
-    """Renders a snapshot once, however many ask for it, and one at a time."""
+class _ImpatientProtocol(H11Protocol):
+    """Drops a connection on which no exchange completes for a minute.
 
-    def __init__(self, latest: Latest, render: Callable[[Snapshot], bytes]) -> None:
-        self._latest, self._render = latest, render
-        self._lock = threading.Lock()
-        self._rendered: Callable[[], Snapshot | None] = lambda: None
-        """A weak reference, so that a page that is seldom asked for keeps no old snapshot in memory."""
-        self._body = b""
+    uvicorn itself waits for good for a client that says nothing, sends half a request, or never reads.
+    """
 
-    def __call__(self) -> bytes | None:
-        with self._lock:
-            if (snapshot := self._latest()) is None:
-                return None
-            if snapshot is not self._rendered():
-                with turns.to_answer():
-                    self._body, self._rendered = self._render(snapshot), weakref.ref(snapshot)
-            return self._body
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._renew_deadline()
+
+    def on_response_complete(self) -> None:
+        self._renew_deadline()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _renew_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(PATIENCE_SECONDS, self.transport.abort)
 
 
-def _answer(body: bytes | None, media_type: str) -> Response:
-    if body is None:
-        return PlainTextResponse("Restoring the saved state.\n", 503, {"Retry-After": "1"})
-    return Response(body, media_type=media_type, headers=_HEADERS)
-
-
-def _application(latest: Latest, routes: Sequence[Route]) -> Starlette:
-    process = CollectorRegistry()
-    ProcessCollector(registry=process)
-    task_metrics, document = _Rendering(latest, render_metrics), _Rendering(latest, render_status)
-
-    def metrics(_: Request) -> Response:
-        body = task_metrics()
-        return _answer(body and body + generate_latest(process), _METRICS_TYPE)
-
-    def status(_: Request) -> Response:
-        return _answer(document(), _JSON_TYPE)
-
-    # The probes run on the event loop, so that they never queue behind a rendering.
-    async def healthy(_: Request) -> Response:
-        if (snapshot := latest()) is None or snapshot.healthy:
-            return PlainTextResponse("Healthy.\n")
-        return PlainTextResponse("A task has stopped working. See the log.\n", 503)
-
-    async def alive(_: Request) -> Response:
-        if (snapshot := latest()) is None or not any(why.hung for why in snapshot.stopped.values()):
-            return PlainTextResponse("Alive.\n")
-        return PlainTextResponse("A task is hung, and only a restart ends that.\n", 503)
-
-    async def ready(_: Request) -> Response:
-        if (snapshot := latest()) is not None and snapshot.ready:
-            return PlainTextResponse("Ready.\n")
-        return PlainTextResponse("Not caught up yet.\n", 503)
-
-    compressed = [Middleware(GZipMiddleware, compresslevel=1)]
-    return Starlette(
-        routes=[
-            Route("/metrics", metrics),
-            Route("/api/v1/status", status, middleware=compressed),
-            Route("/-/healthy", healthy),
-            Route("/-/alive", alive),
-            Route("/-/ready", ready),
-            *page_routes(latest),
-            *Questions(latest).routes(),
-            *routes,
-        ]
-    )
+def _bind(listen: str) -> socket.socket:
+    try:
+        address = urlsplit(f"//{listen}")
+        if address.port is None or address.netloc != listen:
+            raise ValueError(listen)
+    except ValueError:
+        raise BadInput(
+            f'listen: "{listen}" is not an address. Write HOST:PORT, such as 127.0.0.1:10622.'
+        ) from None
+    host = address.hostname or ""
+    try:
+        listener = socket.create_server(
+            (host, address.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        cause = str(error.strerror or error).partition(" (")[0]
+        raise Failure(f"Cannot listen on {listen}: {cause}. Choose another address with --listen.") from None
+    # Connections inherit this. Without it a short answer waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -12,7 +12,8 @@ from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.settings.windows import ALL
 from mccmon.snapshot import TaskSnapshot
 from mccmon.stats.comparison import Difference
-from mccmon.stats.figures import Figures, measure
+from mccmon.stats.figures import measure
+from mccmon.stats.matrices import Matrices
 from mccmon.windows.cells import Breakdown
 
 
@@ -35,28 +36,34 @@ class Shown:
     @cached_property
     def plain(self) -> Floats:
         """The MCC of the pairs as they are."""
-        return self.intervals(measure(self.view.plain(self.window, self.breakdown)), self.breakdown.model)
+        return self._mccs(self.view.plain(self.window, self.breakdown))
 
     @cached_property
     def judged(self) -> Floats:
         """What alerts evaluate: adjusted where labels are selective."""
         if not self.selective.any():
             return self.plain
-        return self.intervals(measure(self.view.to_judge(self.window, self.breakdown)), self.breakdown.model)
+        return self._mccs(self.view.to_judge(self.window, self.breakdown))
 
     @cached_property
     def adjusted(self) -> Floats:
         """The MCC with the pairs scaled up to all predictions."""
         if self.view.windows[self.window].pairs:
             return np.where(self.selective, self.judged, np.nan)
-        return self.intervals(measure(self.view.adjusted(self.window, self.breakdown)), self.breakdown.model)
+        return self._mccs(self.view.adjusted(self.window, self.breakdown))
 
     @cached_property
     def chi_square(self) -> Floats:
         return withhold(self.view, self.window, self.breakdown.figures.chi_square, self.breakdown.model)
 
-    def intervals(self, figures: Figures, model: Ints) -> Floats:
-        return withhold(self.view, self.window, np.array((figures.mcc, *figures.bounds())), model)
+    def _mccs(self, matrices: Matrices) -> Floats:
+        return withhold(self.view, self.window, mccs_of(matrices), self.breakdown.model)
+
+
+def mccs_of(matrices: Matrices) -> Floats:
+    """Three rows: each matrix's MCC, and the lower and upper end of its interval."""
+    figures = measure(matrices)
+    return np.array((figures.mcc, *figures.bounds()))
 
 
 def withhold(view: View, window: str, values: Floats, model: Ints | None = None) -> Floats:

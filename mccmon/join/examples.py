@@ -52,8 +52,11 @@ class Examples(Composite):
                         strict=True,
                     )
                 )
-        older = {id_: text for id_, text in self.texts.items() if id_ not in found}
-        self._keep(older | {id_: found[id_] for id_ in wanted if id_ in found})
+        texts = self._texts.value.copy()
+        for id_ in filter(found.__contains__, wanted):
+            texts.pop(id_, None)  # So that it moves to the end.
+            texts[id_] = found[id_]
+        self._keep(texts)
 
     def parts(self) -> Iterable[Durable]:
         return [self._texts]
@@ -63,4 +66,6 @@ class Examples(Composite):
         self._keep(self._texts.value)
 
     def _keep(self, texts: dict[int, str]) -> None:
-        self._texts.value = dict(islice(texts.items(), max(len(texts) - self._most, 0), None))
+        for id_ in [*islice(texts, max(len(texts) - self._most, 0))]:
+            del texts[id_]
+        self._texts.value = texts

@@ -120,25 +120,21 @@ def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> QueryCells | N
     reader = CellReader(task, replace(question.selection, models=[smaller]))
     found = reader.begin()
     few, one_in = _sample(reader.recall(found, "champion", predictions=True), bounded=bool(task.operation))
-    if not len(ids := np.unique(few["id"])):
+    if not (ids := np.count_nonzero(few["actual"] == NONE)):
         return None
     if one_in > 1:
         found.notes.append(f"The models are compared on a sample of their ids, 1 in {one_in}.")
     others = CellReader(task, replace(question.selection, models=[larger])).recall(
         replace(found, notes=[]), "champion", predictions=True
     )
-    records = {
-        smaller: few,
-        larger: np.concatenate([few[:0], *(_among(each.records, ids, one_in) for each in others)]),
-    }
-    if 2 * np.count_nonzero(records[larger]["actual"] == NONE) < len(ids):
-        return None
+    records = {smaller: few, larger: _likely_among(others, few["id"])}
 
-    # An id's prediction meets the other's prediction, and its pair the other's pair if their labels agree.
     ours, theirs = (records[name] for name in models)
-    keys = (ids.searchsorted(side["id"]) << 16 | side["actual"] for side in (ours, theirs))
-    _, own_rows, their_rows = np.intersect1d(next(keys), next(keys), return_indices=True)
-    ours, times = ours.take(own_rows), ours["predicted_at"][own_rows]
+    own_rows, their_rows = _matching(ours, theirs)
+    ours = ours.take(own_rows)
+    if 2 * np.count_nonzero(ours["actual"] == NONE) < ids:
+        return None
+    times = ours["predicted_at"]
     step = max(int(np.ptp(times)) // _BUCKETS, 1)
     return reader.finish(found, summed(as_cells(ours, theirs["predicted"][their_rows]), times // step * step))
 
@@ -159,9 +155,23 @@ def _is_sampled(records: Records, one_in: int) -> Bools:
     return kept
 
 
-def _among(records: Records, ids: Ints, one_in: int) -> Records:
-    records = select(records, _is_sampled(records, one_in))
-    return _slimmed(select(records, ids.take(ids.searchsorted(records["id"]), mode="clip") == records["id"]))
+def _likely_among(recalled: Iterable[Changes], ids: Ints) -> Records:
+    """Those with one of these ids, and a few more: it is a Bloom filter on the leading bits of the hashes."""
+    bits = (8 * len(ids)).bit_length()
+    is_used, shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
+    is_used[(ids >> shift).view(np.int64)] = True
+    parts = (select(each.records, is_used[(each.records["id"] >> shift).view(np.int64)]) for each in recalled)
+    return np.concatenate([np.empty(0, _RECALLED), *map(_slimmed, parts)])
+
+
+def _matching(ours: Records, theirs: Records) -> tuple[Ints, Ints]:
+    """The rows that have the same id and label on both sides. A prediction's label is NONE."""
+    # Ids are hashes, so these keys collide as seldom as the ids do.
+    keys = np.concatenate([side["id"] + side["actual"] for side in (ours, theirs)])
+    order = keys.argsort()
+    first = np.flatnonzero(np.diff(keys[order]) == 0)
+    one, other = order[first], order[first + 1]
+    return np.minimum(one, other), np.maximum(one, other) - len(ours)
 
 
 def _slimmed(changes: Records) -> Records:

@@ -72,14 +72,20 @@ class Recorded:
         for alert in ("drift", "no_skill", "prediction_shift", "stalled"):
             changes[alert] = getattr(task, alert).model_copy(update={"enabled": False})
         result = self.replay(task.model_copy(update=changes))
-        view = result.snapshot.tasks[0].view
-        for index, name in enumerate(slices):
-            if OTHER_VALUE in view.cells(ALL).slice(index).value:
-                raise BadQuestion(
-                    "by" if name in fields else "where",
-                    f'"{name}" has over {MOST_NAMES:,} values. If they are numbers, give it bands',
-                )
+        for name in _not_told_apart(result.snapshot.tasks[0], slices):
+            raise BadQuestion(
+                "by" if name in fields else "where",
+                f'"{name}" has over {MOST_NAMES:,} values. If they are numbers, give it bands',
+            )
         return result
+
+
+def _not_told_apart(task: TaskSnapshot, columns: Iterable[str]) -> list[str]:
+    """The columns that are no slice, or that had more values than a slice may have."""
+    slices, cells = task.view.settings.slices, task.view.cells(ALL)
+    return [
+        name for name in columns if name not in slices or OTHER_VALUE in cells.slice(slices.index(name)).value
+    ]
 
 
 class Evaluation:
@@ -87,6 +93,7 @@ class Evaluation:
 
     def __init__(self, recorded: Recorded) -> None:
         self._recorded, self._replay = recorded, recorded.replay()
+        self._latest = self._replay
         for line in (*rejection_lines(self._task), *self._replay.notes):
             warnings.warn(line, stacklevel=3)
 
@@ -148,10 +155,13 @@ class Evaluation:
         return self._replay.snapshot.tasks[0]
 
     def _replay_for(self, selection: Selection, fields: Sequence[str] = (), errors: bool = False) -> Replay:
-        """A question that names no column needs no second reading."""
-        if not fields and not selection.where and not errors:
-            return self._replay
-        self._latest = self._recorded.replay_for(selection, fields, errors)  # Kept for its ids.
+        """The data is read again only if neither the first nor the latest reading can answer."""
+        for replayed in (self._replay, self._latest):
+            task = replayed.snapshot.tasks[0]
+            has_errors = not errors or task.view.settings.examples == _EVERY_ID
+            if has_errors and not _not_told_apart(task, (*fields, *selection.where)):
+                return replayed
+        self._latest = self._recorded.replay_for(selection, fields, errors)
         return self._latest
 
 

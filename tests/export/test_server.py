@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from mccmon.base.errors import BadInput, Failure
-from mccmon.export import connections
+from mccmon.export import routes
 from mccmon.export import server as server_module
 from mccmon.export.server import Server
 from mccmon.snapshot import Stoppage
@@ -40,7 +40,7 @@ def test_the_probes_follow_the_snapshot(snapshot):
 
 @pytest.mark.parametrize("sent", [b"", b"GET /metr", b"GET /-/alive HTTP/1.1\r\nHost: a\r\n\r\nGET /"])
 def test_a_client_that_completes_no_request_is_dropped(monkeypatch, sent):
-    monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(server_module, "PATIENCE_SECONDS", 0.2)
     with Server("127.0.0.1:0", lambda: None) as server:
         with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=3) as client:
             client.sendall(sent)
@@ -59,7 +59,7 @@ def test_metrics_are_prometheus_text_and_cannot_be_written_to(snapshot):
 
 def test_a_snapshot_is_rendered_once_and_only_when_asked_for(snapshot, monkeypatch):
     rendered, latest = [], [snapshot]
-    monkeypatch.setattr(server_module, "render_metrics", lambda each: rendered.append(each) or b"\n")
+    monkeypatch.setattr(routes, "render_metrics", lambda each: rendered.append(each) or b"\n")
     with Server("127.0.0.1:0", lambda: latest[0]) as server, httpx.Client(base_url=server.url) as client:
         client.get("/-/ready")
         assert not rendered
@@ -72,7 +72,7 @@ def test_a_snapshot_is_rendered_once_and_only_when_asked_for(snapshot, monkeypat
 
 def test_probes_answer_while_a_scrape_is_rendered(snapshot, monkeypatch):
     began, probed = threading.Event(), threading.Event()
-    monkeypatch.setattr(server_module, "render_metrics", lambda _: began.set() or (probed.wait(30) and b"\n"))
+    monkeypatch.setattr(routes, "render_metrics", lambda _: began.set() or (probed.wait(30) and b"\n"))
     with Server("127.0.0.1:0", lambda: snapshot) as server, ThreadPoolExecutor() as pool:
         scrape = pool.submit(httpx.get, f"{server.url}/metrics", timeout=30)
         assert began.wait(30)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
-from mccmon.export.answers.routes import Questions
+from mccmon.export.routes import routes_for
 from mccmon.query import cells
 from tests.query.asking import QUIET, served
 from tests.timeline import Timeline, pair
@@ -30,7 +30,7 @@ def test_reading_checkpoints_and_refusals_go_on_while_a_question_is_halfway_thro
     monkeypatch.setattr(cells, "as_cells", paused)
     task, published = Timeline(slices=["city", "device"], **QUIET), SimpleNamespace(stopped={})
     read(range(10))
-    app = Starlette(routes=Questions(lambda: published).routes())
+    app = Starlette(routes=routes_for(lambda: published))
     with TestClient(app) as client, ThreadPoolExecutor(1) as asker:
         slow = asker.submit(client.get, "/api/v1/query?by=city,device")
         assert halfway.wait(PATIENCE)

@@ -1,1 +1,1 @@
-"""The answers of `query` and `gate`: served over HTTP, and written for people and other programs."""
+"""The answers of `query` and `gate`, written for people and other programs."""

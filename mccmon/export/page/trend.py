@@ -11,14 +11,13 @@ from mccmon.alerts.view import View
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.time import DAY, HOUR, NEVER, NO_TIME, SECOND, iso, spell_duration
 from mccmon.export.page.document import Point, Trend
-from mccmon.export.shown import first_of_each
+from mccmon.export.shown import first_of_each, mccs_of
 from mccmon.join.records import NONE
 from mccmon.query.cells import CellReader, QueryCells
 from mccmon.query.groups import Groups
 from mccmon.query.question import BadQuestion, Moment, Selection
 from mccmon.settings.windows import ALL
 from mccmon.snapshot import TaskSnapshot
-from mccmon.stats.figures import measure
 from mccmon.stats.matrices import distinct, sums
 from mccmon.windows.pages import MODELS, Codebook
 from mccmon.windows.tally import select
@@ -99,8 +98,7 @@ def _points(view: View, found: QueryCells, step: int) -> dict[int, list[Point]]:
     end = np.zeros(len(groups.start), np.int64)
     end[groups.of_rows(rows)] = last[stretch] + step
     end = np.maximum(np.minimum(end, view.now), groups.start + SECOND)
-    figures = measure(groups.judged)
-    mccs = np.round((figures.mcc, *figures.bounds()), _DIGITS)
+    mccs = mccs_of(groups.judged).round(_DIGITS)
     columns = groups.breakdown.model, groups.start, end, groups.breakdown.figures.pairs, *mccs
     for group, (model, began, ended, pairs, *mcc) in enumerate(
         zip(*(c.tolist() for c in columns), strict=True)

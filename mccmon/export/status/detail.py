@@ -12,9 +12,8 @@ import numpy as np
 
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Bools, Floats, Ints
-from mccmon.export.shown import first_of_each
+from mccmon.export.shown import first_of_each, mccs_of
 from mccmon.export.status.document import Cell, ClassFigures, Interval, SliceFigures, WindowDetail
-from mccmon.stats.figures import measure
 from mccmon.stats.matrices import Matrices, margins, one_against_rest
 from mccmon.windows.cells import Breakdown
 
@@ -38,7 +37,7 @@ class Judged:
     @cached_property
     def mccs(self) -> Floats:
         """Three rows: the value, and the ends of its interval."""
-        return _mccs(self.matrices, self.withheld)
+        return np.where(self.withheld, np.nan, mccs_of(self.matrices))
 
 
 class JudgedSlice(NamedTuple):
@@ -78,11 +77,6 @@ def details_of(
     return found
 
 
-def _mccs(matrices: Matrices, withheld: Bools) -> Floats:
-    figures = measure(matrices)
-    return np.where(withheld, np.nan, (figures.mcc, *figures.bounds()))
-
-
 def _cells(names: Sequence[str], breakdown: Breakdown) -> Iterator[tuple[int, Cell]]:
     pairs = breakdown.pairs
     rows = first_of_each(pairs.matrix, -pairs.weight, _MOST_CELLS)
@@ -95,7 +89,8 @@ def _classes(names: Sequence[str], whole: Judged) -> Iterator[tuple[int, ClassFi
     breakdown = whole.breakdown
     binary, judged = one_against_rest(whole.matrices)
     keys = zip(judged.matrix.tolist(), judged.cls.tolist(), strict=True)
-    mccs = dict(zip(keys, intervals(_mccs(binary, whole.withheld[judged.matrix])), strict=True))
+    shown = np.where(whole.withheld[judged.matrix], np.nan, mccs_of(binary))
+    mccs = dict(zip(keys, intervals(shown), strict=True))
     rows = margins(breakdown.pairs)
     columns = rows.matrix, breakdown.model[rows.matrix], rows.cls, rows.actual, rows.predicted, rows.correct
     found = [

@@ -108,7 +108,6 @@ async function fetchJson(path, earlier) {
   try {
     const response = await fetch(new URL(path, base), { signal: AbortSignal.timeout(PATIENCE_MS) });
     if (response.ok) return [await response.json(), null];
-    if (response.status === 409 && earlier) return [earlier, null]; // Only a moment: the next answer will do.
     if (response.status === 503) return [earlier, "mccmon is starting. The figures appear when it is ready."];
   } catch {
     // Reported below, like any other failure.
