@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import ValidationError
@@ -24,6 +24,9 @@ from mccmon.sources.files.options import ReadOptions
 from mccmon.sources.files.paths import as_regex, resolved
 from mccmon.sources.files.watch import possible_stems
 from mccmon.sources.schema import SchemaRegistry
+
+Inputs: TypeAlias = list[tuple[str, SourceSettings]]
+"""Each file, query or table by its name, with a source that reads it."""
 
 _PLACE = {*Place.model_fields, "name"}
 FIELD_FLAGS = (
@@ -81,8 +84,8 @@ class Overrides:
 
 def choose_inputs(
     patterns: Sequence[str], task: TaskSettings, overrides: Overrides, registry: SchemaRegistry | None
-) -> list[tuple[str, SourceSettings]]:
-    """Each file with a source that reads it. Without `patterns`, the task's files and queries."""
+) -> Inputs:
+    """Without `patterns`, the task's files and queries."""
     groups: dict[str | None, Sequence[str]] = {None: patterns} if patterns or not overrides.sides else {}
     return [
         each
@@ -93,7 +96,7 @@ def choose_inputs(
 
 def _inputs(
     patterns: Sequence[str], task: TaskSettings, overrides: Overrides, registry: SchemaRegistry | None
-) -> list[tuple[str, SourceSettings]]:
+) -> Inputs:
     sources = [overrides.apply(source) for source in task.sources]
     if not patterns:
         if not (stored := [source for source in sources if source.file or source.sql]):
@@ -101,16 +104,16 @@ def _inputs(
                 "There is nothing to replay. Name a file, or give the task a `file` or `sql` source."
             )
         return [(name, s) for s in stored for name in (files_of(s.file) if s.file else [s.label])]
-    owned = [(source, as_regex(resolved(source.file))) for source in sources if source.file]
     files = {resolved(file): (file, pattern) for pattern in patterns for file in files_of(pattern)}
+    if not sources:
+        made = {pattern: overrides.apply(SourceSettings(file=pattern)) for pattern in patterns}
+        return [(file, made[pattern]) for file, pattern in files.values()]
+    owned = [(source, as_regex(resolved(source.file))) for source in sources if source.file]
     inputs = []
-    for path, (file, pattern) in files.items():
-        if sources:
-            chosen = [source for source, glob in owned if glob.fullmatch(path)]
-            chosen = chosen or [source for source in sources if _is_named_for(file, source)]
-            chosen = chosen or [_best_reader(file, sources, task, registry)]
-        else:
-            chosen = [overrides.apply(SourceSettings(file=pattern))]
+    for path, (file, _) in files.items():
+        chosen = [source for source, glob in owned if glob.fullmatch(path)]
+        chosen = chosen or [source for source in sources if _is_named_for(file, source)]
+        chosen = chosen or [_best_reader(file, sources, task, registry)]
         inputs += [(file, source) for source in {mapping_of(source): source for source in chosen}.values()]
     return inputs
 

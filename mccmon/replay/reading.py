@@ -1,7 +1,7 @@
 """Opens a replay's files, queries or tables, and decodes each by its source's mapping."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from mccmon.decode.fields.conventions import Conventions
 from mccmon.decode.lookahead import decode_looking_ahead
 from mccmon.decode.paths.mapping import FieldFinder
 from mccmon.events import Decoded
-from mccmon.replay.inputs import mapping_of
+from mccmon.replay.inputs import Inputs, mapping_of
 from mccmon.replay.wanted import Wanted, columns_of
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
@@ -55,32 +55,37 @@ class Reading:
         """What each file has shown."""
         self._task, self._registry, self._wanted = task, registry, wanted
         self._mappings: dict[object, _Mapping] = {}
-        self._readers: defaultdict[str, list[SourceSettings]] = defaultdict(list)
 
-    def table(self, name: str, source: SourceSettings, table: "pa.Table") -> Iterator[Decoded]:
-        def parts() -> Iterator[Part]:
-            first = 1
-            for rows in table.to_batches(_ROWS_AT_ONCE):
-                yield Rows(rows, name, first, NO_TIME)
-                first += len(rows)
+    def tables(self, inputs: Inputs, tables: Sequence["pa.Table"]) -> Iterator[Iterator[Decoded]]:
+        """The batches of each in turn."""
+        for (name, source), table in zip(inputs, tables, strict=True):
+            parts = partial(_parts_of, name, table)
+            yield self._decoded(source, self._mapping(name, source), parts(), parts)
 
-        return self._decoded(source, self._mapping(name, source), parts(), parts)
+    def files(self, inputs: Inputs, progress: Callable[[float], None]) -> Iterator[Iterator[Decoded]]:
+        """The same for files and queries. `progress` is told the share of all bytes that has been read."""
+        sizes = {name: stamp.size for name, stamp in stamps(name for name, _ in inputs).items()}
+        done, total = 0, max(sum(sizes.get(name, 0) for name, _ in inputs), 1)
+        readers: defaultdict[str, list[SourceSettings]] = defaultdict(list)
 
-    def file(self, name: str, source: SourceSettings, progress: Callable[[float], None]) -> Iterator[Decoded]:
-        mapping = self._mapping(name, source)
-        if source.sql and name == source.label:
-            from mccmon.sources.sql import read_all
+        def advance(done: int, size: int, share: float) -> None:
+            progress((done + share * size) / total)
 
-            return self._decoded(source, mapping, ahead(read_all(source)), partial(read_all, source))
-        parts, stamp = read_file(name, mapping.options, progress), stamps([name]).get(name)
-        earlier = self._readers[resolved(name)]
-        if any(read_same_pairs(source, other) for other in earlier):
-            parts = (replace(part, read_before=NEVER) for part in parts)
-        earlier.append(source)
-        again = partial(read_file, name, mapping.options) if stamp or is_url(name) else None
-        return self._decoded(
-            source, mapping, ahead(parts) if stamp and stamp.size > _LARGE_FILE else parts, again
-        )
+        for name, source in inputs:
+            mapping, size = self._mapping(name, source), sizes.get(name, 0)
+            if source.sql and name == source.label:
+                from mccmon.sources.sql import read_all
+
+                yield self._decoded(source, mapping, ahead(read_all(source)), partial(read_all, source))
+                continue
+            parts = read_file(name, mapping.options, partial(advance, done, size))
+            earlier = readers[resolved(name)]
+            if any(read_same_pairs(source, other) for other in earlier):
+                parts = (replace(part, read_before=NEVER) for part in parts)
+            earlier.append(source)
+            again = partial(read_file, name, mapping.options) if name in sizes or is_url(name) else None
+            yield self._decoded(source, mapping, ahead(parts) if size > _LARGE_FILE else parts, again)
+            done += size
 
     def _mapping(self, name: str, source: SourceSettings) -> _Mapping:
         key = mapping_of(source), source.file == name or source.label
@@ -115,6 +120,13 @@ class Reading:
             raise Failure(str(error)) from None
         self.conventions.append(Conventions(mapping.decoder.conventions.learned))
         mapping.forget()
+
+
+def _parts_of(name: str, table: "pa.Table") -> Iterator[Part]:
+    first = 1
+    for rows in table.to_batches(_ROWS_AT_ONCE):
+        yield Rows(rows, name, first, NO_TIME)
+        first += len(rows)
 
 
 def ahead(items: Iterator[_Item]) -> Iterator[_Item]:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +21,6 @@ from mccmon.settings.root import Settings
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import TaskSettings
 from mccmon.snapshot import Snapshot, TaskSnapshot
-from mccmon.sources.files.watch import stamps
 from mccmon.sources.kinds import open_registry
 from mccmon.state.spill import Spill
 from mccmon.task import Task
@@ -71,13 +68,11 @@ def replay(
         files, sources = [file for file, _ in inputs], {each.model_dump_json(): each for _, each in inputs}
         task = Task(name, settings.tasks[name].model_copy(update={"sources": (*sources.values(),)}))
         wanted, dating = Wanted(task.settings, overrides, registry), Dating(spill)
-        reading, advances = Reading(task.settings, registry, wanted), _advances(files, progress)
-        for index, (file, source) in enumerate(inputs):
-            batches = (
-                reading.table(file, source, tables[index])
-                if tables
-                else reading.file(file, source, next(advances))
-            )
+        reading = Reading(task.settings, registry, wanted)
+        from_files = reading.files(inputs, lambda share: progress(_READING * share))
+        for (file, source), batches in zip(
+            inputs, reading.tables(inputs, tables) if tables else from_files, strict=True
+        ):
             dating.add(file, source.label, _tallied(batches, source.label, task, overrides))
         if lists_in_doubt(reading.conventions):
             raise BadInput(
@@ -96,18 +91,6 @@ def replay(
             progress(_READING + (1 - _READING) * done / total)
     task.evaluate()
     return Replay(Snapshot((task.snapshot(),)), [*map(overrides.worded, notes)], task)
-
-
-def _advances(files: Sequence[str], progress: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
-    """For each file, what to tell the share of it that has been read."""
-    known = stamps(files)
-    sizes = [known[file].size if file in known else 0 for file in files]
-    total = max(sum(sizes), 1)
-
-    def advance(before: int, size: int, share: float) -> None:
-        progress(_READING * (before + share * size) / total)
-
-    return (partial(advance, *each) for each in zip(accumulate(sizes, initial=0), sizes, strict=False))
 
 
 def _tallied(batches: Iterable[Decoded], source: str, task: Task, overrides: Overrides) -> Iterator[Events]:

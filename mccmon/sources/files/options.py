@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 
 
 class Writer(Enum):
@@ -24,13 +25,15 @@ class ReadOptions:
     columns: Set[str] | None = None
     """Those of use, whatever their case and spaces. The others keep their names, but hold only nulls."""
 
-    def of_use(self, names: Sequence[str]) -> list[str]:
+    def of_use(self, names: Sequence[str]) -> list[str] | None:
+        """None for all of them. Names that repeat cannot be chosen from."""
         if self.columns is None or len(set(names)) < len(names):
-            return [*names]
+            return None
         folded = set(map(letters, self.columns))
-        return [name for name in names if letters(name) in folded] or [*names]
+        return [name for name in names if letters(name) in folded] or None
 
 
+@lru_cache(maxsize=2**12)
 def letters(name: str) -> str:
     """What is left of a column's name without its letter case, spaces and punctuation.
 

@@ -13,10 +13,9 @@ from pyarrow import csv
 
 from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.sources.batch import Rows, Stream
+from mccmon.sources.files.formats.columns import completed
 from mccmon.sources.files.formats.csv_rows import BLANK, OPEN_QUOTE, blank_repeats, find_rows
 from mccmon.sources.files.formats.header import Header
-from mccmon.sources.files.formats.partitions import with_partitions
-from mccmon.sources.files.formats.unread import with_unread
 from mccmon.sources.files.options import ReadOptions
 
 _TOO_LONG, _NOT_TEXT, _CUT_OFF, _TOTALS = -2, -3, -4, -5
@@ -75,13 +74,12 @@ class Csv:
         malformed = tuple(
             zip((line + lines[bad]).tolist(), map(self._cause, cells[bad].tolist()), strict=True)
         )
-        table = with_partitions(self._parse(data[: starts[-1]], starts, good), self._file)
+        table = self._parse(data[: starts[-1]], starts, good)
         rows = CsvRows(table, self._file, line, time, malformed, line + lines[:-1][good])
         return rows, int(starts[-1]), int(lines[-1])
 
     def too_long(self, start: bytes, line: int, time: int) -> Rows:
-        table = with_partitions(self._no_rows(), self._file)
-        return Rows(table, self._file, line, time, ((line, _CAUSES[_TOO_LONG]),))
+        return Rows(self._no_rows(), self._file, line, time, ((line, _CAUSES[_TOO_LONG]),))
 
     def _cause(self, cells: int) -> str:
         return _CAUSES.get(cells) or (
@@ -94,18 +92,18 @@ class Csv:
             return self._no_rows()
         if not good.all():
             data = data[np.repeat(good, np.diff(starts))]
-        some = self._of_use if len(self._of_use) < len(self._schema) else None
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=self._schema.names, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(delimiter=self._header.separator, newlines_in_values=True),
-            csv.ConvertOptions(column_types=self._schema, check_utf8=False, include_columns=some),
+            csv.ConvertOptions(column_types=self._schema, check_utf8=False, include_columns=self._of_use),
         )
-        return with_unread(table.combine_chunks().to_batches()[0], self._schema.names)
+        return completed(table.combine_chunks().to_batches()[0], self._schema.names, self._file)
 
     def _no_rows(self) -> pa.RecordBatch:
         # Not from Python lists, for which pyarrow imports pandas.
-        return pa.record_batch([pa.nulls(0, pa.string())] * len(self._schema), schema=self._schema)
+        table = pa.record_batch([pa.nulls(0, pa.string())] * len(self._schema), schema=self._schema)
+        return completed(table, self._schema.names, self._file)
 
 
 def _not_text(block: bytes, starts: Ints) -> list[int]:

@@ -10,8 +10,7 @@ from pyarrow import parquet
 from mccmon.base.errors import BadInput
 from mccmon.sources.batch import Rows
 from mccmon.sources.files.fingerprint import BLOCK, Bookmark
-from mccmon.sources.files.formats.partitions import with_partitions
-from mccmon.sources.files.formats.unread import with_unread
+from mccmon.sources.files.formats.columns import completed
 from mccmon.sources.files.options import ReadOptions, Writer
 
 _MOST_ROWS = 2**17
@@ -47,7 +46,7 @@ class ParquetCursor:
             return None
         first = self.bookmark.lines + 1
         self.bookmark = replace(self.bookmark, lines=self.bookmark.lines + len(table))
-        return Rows(with_partitions(table, self._name), self._name, first, time)
+        return Rows(table, self._name, first, time)
 
     def _read_tables(self) -> Iterator[pa.RecordBatch]:
         file = parquet.ParquetFile(
@@ -59,7 +58,6 @@ class ParquetCursor:
                 self.bookmark = self.bookmark.after(block)
         names = file.schema_arrow.names
         of_use = self._options.of_use(names)
-        some = of_use if len(of_use) < len(names) else None
         row = 0
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
@@ -67,8 +65,8 @@ class ParquetCursor:
                 row += group.num_rows
                 continue
             size = min(_MOST_ROWS, 1 + _MOST_BYTES * group.num_rows // max(group.total_byte_size, 1))
-            for table in file.iter_batches(size, [index], some, use_threads=False):
+            for table in file.iter_batches(size, [index], of_use, use_threads=False):
                 row += len(table)
                 self.share_read = row / file.metadata.num_rows
                 if (new := row - self.bookmark.lines) > 0:
-                    yield with_unread(table.slice(len(table) - new), names)
+                    yield completed(table.slice(len(table) - new), names, self._name)
