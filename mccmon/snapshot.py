@@ -55,6 +55,8 @@ class Operation:
     sources: Mapping[str, SourceState]
     checkpoints: Checkpoints | None
     """None where nothing is stored, as in the demo."""
+    notices: Sequence[str] = ()
+    """What else an operator should know."""
 
 
 @dataclass(frozen=True)

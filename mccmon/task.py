@@ -8,7 +8,7 @@ from pydantic import ByteSize
 
 from mccmon.alerts.alerting import Alerting
 from mccmon.base.durable import Composite, Durable, Stored
-from mccmon.base.time import DAY, MINUTE
+from mccmon.base.time import DAY
 from mccmon.counting import Counting, Parts
 from mccmon.events import Coded, Decoded, Events
 from mccmon.settings.task import JoinSettings, TaskSettings
@@ -50,10 +50,6 @@ class Task(Composite):
     def lose(self, message: str, until: int, found: int) -> None:
         """The messages from the task's present time up to `until` were gone before they were read."""
         self.counts.lose(message, until, found)
-
-    def is_ahead_of(self, now: int) -> bool:
-        """Whether the clock is so far past the true time that waiting for it would leave the task blind."""
-        return self.clock > now + MINUTE
 
     def rewind(self, now: int) -> None:
         """Set the clock back to the true time, and fill the windows again from the remembered ids."""

@@ -22,7 +22,7 @@ def test_windows_fill_again_and_alerts_fire(restart):
     if restart:
         timeline.restart()
 
-    assert timeline.task.is_ahead_of(moment("10:02"))
+    assert timeline.task.clock > moment("10:00") + DAY
     timeline.task.rewind(moment("10:02"))
     assert timeline.cells("1h") == {("0", "0"): 46, ("0", "1"): 5, ("1", "0"): 5, ("1", "1"): 46}
 

@@ -47,9 +47,9 @@ spec:
             httpGet: {path: /-/ready, port: http}
             timeoutSeconds: 5
           resources:
-            # Keep memory above mccmon_memory_bound_bytes, which is 1.84GiB for one task by default.
-            requests: {cpu: 250m, memory: 2Gi}
-            limits: {memory: 2Gi}
+            # Keep memory above mccmon_memory_bound_bytes, which is 2.21GiB for one task by default.
+            requests: {cpu: 250m, memory: 2560Mi}
+            limits: {memory: 2560Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_C_LIBRARY = ctypes.CDLL(None)
 
 
 @contextmanager
@@ -16,8 +17,7 @@ def starting() -> Iterator[None]:
     # Once glibc has freed a block this large, it reuses smaller ones instead of asking the kernel anew.
     np.empty(16 << 20, np.uint8)
     # glibc keeps freed memory apart for each arena, and would make an arena for each task's thread.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 2)
+    _call_glibc("mallopt", _M_ARENA_MAX, 2)
     gc.disable()
     try:
         yield
@@ -28,5 +28,14 @@ def starting() -> Iterator[None]:
 
 def release_spare_memory() -> None:
     """Give back what glibc has kept for reuse. Other C libraries do so unasked."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    _call_glibc("malloc_trim", 0)
+
+
+def keep_no_large_blocks() -> None:
+    """From now on they go back to the system as soon as they are freed, which costs page faults."""
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 2**20)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if function := getattr(_C_LIBRARY, name, None):
+        function(*arguments)

@@ -12,7 +12,7 @@ import numpy as np
 from mccmon.alerts.alerting import Alerting
 from mccmon.base.arrays import Records
 from mccmon.base.durable import Composite, Document, Durable, Stored
-from mccmon.base.time import MINUTE, NEVER, NO_TIME, SECOND, iso, wall_clock
+from mccmon.base.time import DAY, NEVER, NO_TIME, SECOND, iso, wall_clock
 from mccmon.cluster import messages
 from mccmon.cluster.clocks import Clocks
 from mccmon.cluster.conform import Conformer
@@ -20,18 +20,19 @@ from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.messages import CaughtUp, Counted, ShardReport, ToLeader
 from mccmon.cluster.releases import mark_counted
 from mccmon.cluster.reports import ShardReports
-from mccmon.cluster.role import ROUND_SECONDS, Role
+from mccmon.cluster.role import Role
 from mccmon.cluster.rows import are_events, name_columns, split_rows, times_of, translated
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import InternalTopics
 from mccmon.daemon.journal import Journal
 from mccmon.daemon.memory import window_budget
+from mccmon.daemon.rewind import Rewind
 from mccmon.diagnose.totals import Totals
 from mccmon.join.names import Vocabularies
 from mccmon.join.recoding import NamesInUse, Recoding
 from mccmon.join.records import NONE
 from mccmon.settings.task import TaskSettings
-from mccmon.snapshot import Checkpoints, Operation, TaskSnapshot
+from mccmon.snapshot import Checkpoints, Operation, SourceState, TaskSnapshot
 from mccmon.sources.batch import Progress
 from mccmon.state.checkpoint import Checkpoint
 from mccmon.windows.counts import Queue, TaskCounts
@@ -41,9 +42,8 @@ from mccmon.windows.tally import CELL, COMPARISON, Tally, recoded, select
 
 log = logging.getLogger("mccmon")
 
+_POLL_SECONDS = 0.25
 _ROUNDS_BETWEEN_NEWS = 3
-_WORTH_A_REWIND = 5 * MINUTE
-"""A clock that is less ahead just stands still until the time has caught up."""
 
 
 class Total(Composite):
@@ -57,7 +57,9 @@ class Total(Composite):
         self._conformer = Conformer(self.counts)
         self._early = Tally("cluster/early")
         """Rows whose time the slowest reader has yet to reach."""
-        self.clocks = Clocks(shards)
+        self._began = Document("cluster/began", int, NO_TIME)
+        """When it first started, without a checkpoint."""
+        self.clocks, self._rewind = Clocks(shards), Rewind()
         self._heard: dict[int, tuple[int, int]] = {}
         """By shard, when its last report of this round was sent and heard."""
         self.counts.followers.append(self)
@@ -67,10 +69,12 @@ class Total(Composite):
         return self._reports.value
 
     def parts(self) -> Iterable[Durable]:
-        return [self.counts, self.alerting, self._reports, self._early, self._conformer]
+        return [self.counts, self.alerting, self._reports, self._early, self._conformer, self._began]
 
     def restore(self, stored: Stored) -> None:
         super().restore(stored)
+        if self.counts.clock == self._began.value == NO_TIME:
+            self._began.value = wall_clock()
         self.counts.follow(change := self.counts.settings_change())
         if change.changes_comparison:
             self._early.hold(select(self._early.rows, self._early.rows["facet"] != COMPARISON))
@@ -113,8 +117,10 @@ class Total(Composite):
         """Count what the slowest reader has passed, in time order, as a single process would have."""
         self.reports.acknowledge()
         wall = self.clocks.now(wall)
-        if self.clocks.all_heard and self.counts.clock > wall + _WORTH_A_REWIND:
-            self._rewind(wall)
+        if self._rewind.must_wait(self.counts.clock, wall):
+            if not (self._rewind.is_due and self.clocks.all_heard):
+                return Progress.BLOCKED
+            self._set_back(wall)
         progress, now = self.reports.progress(wall), min(self.reports.watermark, wall)
         held = self._early.rows
         # Where silence is a label, a source in trouble stops the watermark but not the reading of the others.
@@ -131,10 +137,26 @@ class Total(Composite):
         self.alerting.work_through(Queue(times, arrivals, lambda part: self._add_up(rows[part])), now)
         return progress
 
+    def sources(self) -> dict[str, SourceState]:
+        states = self.reports.sources([source.label for source in self.settings.sources])
+        return {
+            name: replace(state, problem=self._rewind.problem or state.problem)
+            for name, state in states.items()
+        }
+
+    def notices(self, wall: int) -> Iterator[str]:
+        if wall < self._began.value + DAY:
+            yield (
+                f"The cluster found no checkpoint at {iso(self._began.value)}, and began to count from zero. "
+                "Unless that was its first start or a `--reset`, its internal topics were deleted."
+            )
+        if problem := self.clocks.problem():
+            yield problem
+
     def snapshot(self) -> TaskSnapshot:
         return TaskSnapshot.take(self.name, self.alerting, self.reports.join(), self.reports.delays())
 
-    def _rewind(self, now: int) -> None:
+    def _set_back(self, now: int) -> None:
         """What the time windows dropped too early cannot be counted again, so they wait until it is past."""
         ahead = self.counts.clock
         log.warning("The clock had run ahead to %s, and is set back.", iso(ahead), extra={"task": self.name})
@@ -184,33 +206,28 @@ class Leader(Role):
         checkpoint = Checkpoint(store, total, in_cluster=True)
         inbox = stack.enter_context(closing(Inbox(topics, topics.cells, 0, checkpoint.resume())))
         journal = Journal(total.snapshot(), checkpoint.notes)
-        sources = [source.label for source in self._settings.sources]
-        began, checkpoints, skewed = wall_clock(), Checkpoints(), False
+        began, checkpoints = wall_clock(), Checkpoints()
         while self.goes_on():
-            ends = time.monotonic() + ROUND_SECONDS
-            while time.monotonic() < ends:
-                for record in inbox.poll(max(ends - time.monotonic(), 0)):
+            for left in self.round():
+                for record in inbox.poll(min(left, _POLL_SECONDS)):
                     total.hear(messages.decode_for_leader(record.value or b""), wall_clock())
             if inbox.live:
                 total.compare_clocks()
-            if (problem := total.clocks.problem()) and not skewed:
-                self.log.warning("%s", problem)
-            skewed, progress = bool(problem), total.advance(wall_clock())
+            progress = total.advance(wall_clock())
             if progress is Progress.LIVE:
                 total.alerting.evaluate()
             # The reports from before a restart may say that all was read, for up to 30 seconds.
             caught_up = progress is Progress.LIVE and total.reports.watermark >= total.clocks.now(began)
-            if caught_up and not checkpoints.written % _ROUNDS_BETWEEN_NEWS:
+            if caught_up and not (self.ready and checkpoints.written % _ROUNDS_BETWEEN_NEWS):
                 for shard in range(topics.shards):
                     store.send(topics.events, shard, messages.encode(CaughtUp()))
             # What is shown is committed first, so that no successor ever retracts an alert.
             started = time.monotonic()
             checkpoint.write({**inbox.positions})
             checkpoints = Checkpoints(checkpoints.written + 1, 0, wall_clock(), time.monotonic() - started)
-            operation = Operation(
-                wall_clock(), progress, self.ready or caught_up, total.reports.sources(sources), checkpoints
-            )
+            now, ready = wall_clock(), self.ready or caught_up
+            operation = Operation(now, progress, ready, total.sources(), checkpoints, [*total.notices(now)])
             self._published = (snapshot := replace(total.snapshot(), operation=operation)), started
-            self.ready |= caught_up
+            self.ready = ready
             journal.note(snapshot, operation)
             self.trim(inbox)

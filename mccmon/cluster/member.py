@@ -54,6 +54,7 @@ class Member(threading.Thread):
         self._task = task.model_copy(update={"windows": (*task.window_lengths, ALL)})
         self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": name})
         self._stopping = threading.Event()
+        self._restoring = threading.Lock()
         self._shards: dict[int, Shard] = {}
         self._leader: Leader | None = None
 
@@ -164,7 +165,9 @@ class Member(threading.Thread):
     def _hold(self, numbers: Iterable[int]) -> None:
         """A role that is taken away need not be waited for: whoever takes it over fences it."""
         numbers, before = sorted(numbers), self._roles
-        self._shards = {n: self._shards.get(n) or Shard(self._topics, self._task, n) for n in numbers}
+        self._shards = {
+            n: self._shards.get(n) or Shard(self._topics, self._task, n, self._restoring) for n in numbers
+        }
         self._leader = (self._leader or Leader(self._topics, self._task)) if 0 in numbers else None
         for role in {*before} - {*self._roles}:
             role.stopping.set()

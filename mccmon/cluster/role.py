@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from kafka import errors
@@ -14,7 +15,7 @@ from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import LARGEST_RECORD, InternalTopics, RecordsLost
 from mccmon.sources.kafka.network import in_its_own_words
 
-ROUND_SECONDS = 1.0
+_ROUND_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
 _TRIM_SECONDS = 60.0
 
@@ -55,6 +56,12 @@ class Role(threading.Thread, ABC):
         """Whether to take another turn. Asking is the sign of life."""
         self.heartbeat = time.monotonic()
         return not self.stopping.is_set()
+
+    def round(self) -> Iterator[float]:
+        """Yields the seconds that are left until the next commit. A role that is stopped commits at once."""
+        ends = time.monotonic() + _ROUND_SECONDS
+        while (left := ends - time.monotonic()) > 0 and not self.stopping.is_set():
+            yield left
 
     def run(self) -> None:
         while self.goes_on() and not self.error:

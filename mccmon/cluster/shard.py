@@ -1,6 +1,6 @@
 """One shard: it forwards its share of the input, and joins the events of its share of the ids."""
 
-import time
+import threading
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from kafka import errors
 from pydantic import ByteSize
 
 from mccmon.base.arrays import Records
@@ -21,7 +22,7 @@ from mccmon.cluster.flow_control import FlowControl
 from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.messages import CaughtUp, Counted, Forwarded, ReadProgress, ShardReport
 from mccmon.cluster.releases import Releases
-from mccmon.cluster.role import ROUND_SECONDS, Role
+from mccmon.cluster.role import Role
 from mccmon.cluster.rows import add_rows
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import LARGEST_RECORD, InternalTopics, RecordsLost
@@ -136,10 +137,13 @@ class ShardState(Composite):
 
 
 class Shard(Role):
-    def __init__(self, topics: InternalTopics, settings: TaskSettings, number: int) -> None:
+    def __init__(
+        self, topics: InternalTopics, settings: TaskSettings, number: int, restoring: threading.Lock
+    ) -> None:
         super().__init__(topics, f"shard {number}", number)
         self._settings = settings
         self._number = number
+        self._restoring = restoring
         self._was_live = False
         """Whether its inbox had caught up at the last poll, so that what comes now is news."""
 
@@ -147,7 +151,7 @@ class Shard(Role):
         topics, state = self.topics, ShardState(self.topics.task, self._settings, self.topics.shards)
         state.counting.counts.windows.budget = window_budget
         checkpoint = Checkpoint(store, state, in_cluster=True)
-        positions = checkpoint.resume()
+        positions = self._restore(checkpoint)
         for counted in state.news():
             store.send(topics.cells, 0, messages.encode(counted))
         feed = stack.enter_context(closing(Feed(topics.settings, topics.task, positions, self._open_readers)))
@@ -156,9 +160,8 @@ class Shard(Role):
         )
         progress = Progress.BACKLOG
         while self.goes_on():
-            ends, read = time.monotonic() + ROUND_SECONDS, 0
-            gaps: list[Gap] = []
-            while time.monotonic() < ends and store.outbox_bytes < _ROUND_BYTES:
+            read, gaps = 0, list[Gap]()
+            for _ in self.round():
                 with turns.to_read():
                     handled = self._receive(inbox, state, store, progress)
                     if not state.flow.value.must_wait:
@@ -166,6 +169,8 @@ class Shard(Role):
                         progress, gaps = delivery.progress, gaps + delivery.gaps
                         read += (count := self._forward(delivery, state, store))
                         handled += count
+                if store.outbox_bytes >= _ROUND_BYTES:
+                    break
                 if handled < _WORTHWHILE:
                     behind = progress is Progress.BACKLOG or feed.lagging
                     self.stopping.wait(_PAUSE_WHILE_BEHIND if behind else _PAUSE_SECONDS)
@@ -173,6 +178,16 @@ class Shard(Role):
             checkpoint.write(feed.positions | {"inbox": inbox.positions})
             feed.checkpointed()
             self.trim(inbox)
+
+    def _restore(self, checkpoint: Checkpoint) -> Positions:
+        """A member's shards take turns, since a checkpoint is read whole into memory first."""
+        while not self._restoring.acquire(timeout=_PAUSE_SECONDS):
+            if not self.goes_on():
+                raise errors.Cancelled
+        try:
+            return checkpoint.resume()
+        finally:
+            self._restoring.release()
 
     def _open_readers(self, settings: Settings, task: str, positions: Positions) -> dict[str, Reader]:
         def is_mine(stream: Stream) -> bool:

@@ -177,7 +177,7 @@ class InternalTopics:
                     f"To make them yourself:{commands}"
                 )
         admin.wait_for_topics(names)
-        log.info("Created %s, so counting starts afresh.", ", ".join(names), extra={"task": self.task})
+        log.info("Created %s.", ", ".join(names), extra={"task": self.task})
 
     def _try_to_create(
         self, admin: Any, names: list[str], copies: int, tuning: dict[str, str]

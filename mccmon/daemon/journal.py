@@ -26,6 +26,9 @@ class Journal:
     def note(self, snapshot: TaskSnapshot, operation: Operation) -> None:
         self._note_troubles(operation)
         self._note_rejections(snapshot, operation.taken)
+        for notice in operation.notices:
+            if not (self._last.operation and notice in self._last.operation.notices):
+                self._log.warning("%s", notice)
         if operation.ready and not (self._last.operation and self._last.operation.ready):
             self._log.info(
                 "Caught up, at %s messages.", f"{sum(t.messages for t in snapshot.sources.values()):,}"

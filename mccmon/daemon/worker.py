@@ -11,7 +11,7 @@ from functools import partial
 
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.process import release_spare_memory
-from mccmon.base.time import LASTING_STEP, NO_TIME, SECOND, iso, spell_duration, wall_clock
+from mccmon.base.time import NO_TIME, SECOND, iso, wall_clock
 from mccmon.base.turns import turns
 from mccmon.daemon import memory
 from mccmon.daemon.backfill import Backfill
@@ -20,6 +20,7 @@ from mccmon.daemon.job import is_hung
 from mccmon.daemon.journal import Journal
 from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
+from mccmon.daemon.rewind import Rewind
 from mccmon.settings.root import Settings
 from mccmon.snapshot import Checkpoints, Operation, SourceState, TaskSnapshot
 from mccmon.sources.batch import Positions, Progress
@@ -58,6 +59,7 @@ class Worker(threading.Thread):
         self._stopping = threading.Event()
         self._progress = Progress.BACKLOG
         self._is_first_start = False
+        self._rewind = Rewind()
         self._save_asked = threading.Event()
         self._checkpoints = Checkpoints() if open_store else None
 
@@ -86,46 +88,37 @@ class Worker(threading.Thread):
                 positions: Positions = checkpoint.resume() if checkpoint else {}
                 self._is_first_start = task.clock == NO_TIME
                 journal = Journal(task.snapshot(), checkpoint.notes if checkpoint else ())
-                if task.is_ahead_of(wall_clock()):
-                    self._wait_for_the_time(task, journal)
                 while not self._stopping.is_set():
-                    self._rewind_if_ahead(task, checkpoint)
-                    positions = self._read_from(positions, task, checkpoint, journal)
+                    if not self._is_ahead(task):
+                        positions = self._read_from(positions, task, checkpoint, journal)
+                    elif self._rewind.is_due:
+                        self._set_back(task, checkpoint)
+                    else:
+                        self._wait_for_the_time(task, journal)
         except Exception as error:  # A batch may be half counted, so no checkpoint follows.
             self.error = error
 
+    def _is_ahead(self, task: Task) -> bool:
+        return self._rewind.must_wait(task.clock, wall_clock(), wall_clock.step.offset)
+
     def _wait_for_the_time(self, task: Task, journal: Journal) -> None:
-        """A start before the stored time is a step back like any other, and is believed only if it lasts.
+        self.heartbeat, self._progress = time.monotonic(), Progress.BLOCKED
+        state = SourceState(problem=self._rewind.problem)
+        self._publish(task, {source.label: state for source in task.settings.sources}, journal)
+        self._save_asked.clear()  # All that was counted has been saved.
+        self._stopping.wait(10 * _POLL_SECONDS)
 
-        A machine may boot with its clock years behind, and a rewind would then cost every pair its time.
-        """
-        problem = (
-            f"The system's clock says {iso(wall_clock())}, but the task has counted up to {iso(task.clock)}. "
-            f"Nothing is read until the clock is right. If it stays so for {spell_duration(LASTING_STEP)}, "
-            "the task goes back to it. Check the machine's time service."
+    def _set_back(self, task: Task, checkpoint: Checkpoint | None) -> None:
+        kept = checkpoint.keep_copy() if checkpoint else []
+        self._log.warning(
+            "%s", " ".join([f"The clock had run ahead to {iso(task.clock)}, and is set back.", *kept])
         )
-        sources = {source.label: SourceState(problem=problem) for source in task.settings.sources}
-        believed_at = time.monotonic() + LASTING_STEP / SECOND
-        while task.is_ahead_of(wall_clock()) and (time.monotonic() < believed_at or wall_clock.step.offset):
-            self.heartbeat, self._progress = time.monotonic(), Progress.BLOCKED
-            self._publish(task, sources, journal)
-            self._save_asked.clear()  # Nothing has been counted.
-            if self._stopping.wait(10 * _POLL_SECONDS):
-                return
-        self._progress = Progress.BACKLOG
-
-    def _rewind_if_ahead(self, task: Task, checkpoint: Checkpoint | None) -> None:
-        if task.is_ahead_of(now := wall_clock()):
-            kept = checkpoint.keep_copy() if checkpoint else []
-            self._log.warning(
-                "%s", " ".join([f"The clock had run ahead to {iso(task.clock)}, and is set back.", *kept])
-            )
-            task.rewind(now)
+        task.rewind(wall_clock())
 
     def _read_from(
         self, positions: Positions, task: Task, checkpoint: Checkpoint | None, journal: Journal
     ) -> Positions:
-        """Work until it is stopped, or until the time is set back, after which the readers start anew."""
+        """Work until it is stopped, or the time has stepped back, after which the readers start anew."""
         spill = partial(Spill, self._settings.state_dir, task.settings.limits) if checkpoint else None
         with (
             closing(Feed(self._settings, self.name, positions, self._readers)) as feed,
@@ -138,9 +131,10 @@ class Worker(threading.Thread):
         self, task: Task, feed: Feed, backfill: Backfill, checkpoint: Checkpoint | None, journal: Journal
     ) -> None:
         checkpoint_due = self.heartbeat = time.monotonic()
+        self._progress = Progress.BACKLOG
         self._publish(task, feed.states(), journal)
         pace = Pace(len(self._settings.tasks))
-        while not self._stopping.is_set() and (backfill.holding or not task.is_ahead_of(wall_clock())):
+        while not self._stopping.is_set() and (backfill.holding or not self._is_ahead(task)):
             self.heartbeat = time.monotonic()
             rest = self._take_turn(task, feed, backfill, pace)
             must_relabel = self._relabel and self._progress is Progress.LIVE

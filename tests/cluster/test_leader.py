@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from mccmon.base.errors import BadInput
-from mccmon.base.time import DAY, HOUR, MINUTE, NO_TIME, SECOND
+from mccmon.base.time import DAY, HOUR, MINUTE, NO_TIME, SECOND, wall_clock
 from mccmon.cluster.leader import Total
 from mccmon.cluster.messages import Counted, ReadProgress, ShardReport
 from mccmon.cluster.shard import ShardState
+from mccmon.daemon import rewind
 from mccmon.events import ABSENT, Coded, Events
 from mccmon.join.names import NamesByCode
 from mccmon.join.records import NONE
@@ -112,7 +113,7 @@ def test_rows_that_wait_keep_their_names():
 
 def run_with_clocks(behind):
     """Ten seconds in which each shard's clock is so far behind the true time. Shard 0 has the leader's."""
-    total = Total("t", TaskSettings(), len(behind))
+    total = Total("t", TaskSettings(sources=[{"topic": "topic"}]), len(behind))
     for now in range(START, START + 11 * SECOND, SECOND):
         for shard, lag in enumerate(behind):
             report(total, shard, now - lag, now - behind[0], sent_at=now - lag)
@@ -173,7 +174,30 @@ def test_the_leader_keeps_the_history_and_refuses_by_name_what_needs_the_ids():
         ask(rig.total, "errors=5")
 
 
-def test_after_every_clock_has_run_ahead_the_windows_come_back_as_soon_as_they_are_whole():
+def test_a_time_behind_the_counts_changes_nothing_until_it_has_lasted():
+    total, _, now = run_with_clocks([0])
+    pair(total, "m", now)
+    for _ in range(3):
+        report(total, 0, now - DAY, now - DAY, sent_at=now - DAY)
+        total.compare_clocks()
+    assert (total.advance(now - DAY), total.counts.clock) == (Progress.BLOCKED, now)
+    assert "until the clock is right" in total.sources()["topic"].problem
+
+    read_until(total, now + SECOND)
+    assert (total.counts.cells("1h").rows["count"].sum(), total.sources()["topic"].problem) == (1, None)
+
+
+def test_a_start_from_zero_is_shown_for_a_day_also_after_a_failover():
+    first, second = (Total("t", TaskSettings(), 1) for _ in range(2))
+    first.restore({})
+    read_until(first, now := wall_clock())
+    second.restore(dict(first.changes()))
+    assert "began to count from zero" in next(second.notices(now))
+    assert [*second.notices(now + DAY)] == []
+
+
+def test_after_every_clock_has_run_ahead_the_windows_come_back_as_soon_as_they_are_whole(monkeypatch):
+    monkeypatch.setattr(rewind, "LASTING_STEP", 0)
     total = Total("t", TaskSettings(windows=["1h", "7d"]), shards=1)
 
     def at(now):

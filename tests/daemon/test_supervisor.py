@@ -8,7 +8,7 @@ import pytest
 
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.time import DAY, SECOND, SteadyClock, wall_clock
-from mccmon.daemon import job, worker
+from mccmon.daemon import job, rewind, worker
 from mccmon.daemon.supervisor import Supervisor
 from mccmon.daemon.worker import Worker
 from mccmon.export.prometheus.render import render_metrics
@@ -150,7 +150,8 @@ def test_a_last_checkpoint_that_fails_is_a_failure(running):
         running.supervisor.stop()
 
 
-def test_a_task_that_was_led_ahead_of_the_wall_clock_comes_back_to_it(running, caplog):
+def test_a_task_that_was_led_ahead_of_the_wall_clock_comes_back_to_it(running, caplog, monkeypatch):
+    monkeypatch.setattr(rewind, "LASTING_STEP", 0)
     running.outside["b"].ahead = DAY
     running.until(lambda _: "is set back" in caplog.text)
     snapshot = running.until(
@@ -169,13 +170,13 @@ def test_a_start_before_the_stored_time_changes_nothing_unless_that_lasts(runnin
     counted_up_to = b().view.now
     with monkeypatch.context() as machine:
         machine.setattr(worker, "wall_clock", SteadyClock(lambda: wall_clock() - 2 * DAY, wall_clock))
-        machine.setattr(worker, "LASTING_STEP", (2 if lasts else 300) * SECOND)
+        machine.setattr(rewind, "LASTING_STEP", (2 if lasts else 300) * SECOND)
         for each in running.outside.values():
             each.answering.clear()
         running.supervisor.start()
         running.until(lambda _: running.by_task("mccmon_source_up").get("b") == 0)
         assert running.by_task("mccmon_caught_up")["b"] == 0
-        assert b"Nothing is read until the clock is right" in render_status(running.supervisor.snapshot())
+        assert b"Nothing is counted until the clock is right" in render_status(running.supervisor.snapshot())
         assert b().view.now >= counted_up_to
         if lasts:
             running.until(lambda _: b().view.now < counted_up_to - DAY)

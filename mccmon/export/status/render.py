@@ -143,6 +143,7 @@ def _sources(task: TaskSnapshot) -> Iterator[document.SourceStatus]:
 def _notices(task: TaskSnapshot) -> Iterator[str]:
     if operation := task.operation:
         yield from dict.fromkeys(state.problem for state in operation.sources.values() if state.problem)
+        yield from operation.notices
         if operation.progress is not Progress.LIVE and task.view.now != NO_TIME:
             cause = "Reading a backlog" if operation.progress is Progress.BACKLOG else "A source is down"
             behind = spell_duration(max(operation.taken - task.view.now, 0))
