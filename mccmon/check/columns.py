@@ -25,11 +25,11 @@ _FILE_WORDS = {
 }
 _SOME_SKILL = 0.15
 _CONVINCING = 1.3
-"""A fit that needs no help from the name of the label: the classes agree, or each has its column."""
+"""Past this fit the label's name does not matter: the classes agree, or each has a column of its own."""
 _MOST_LABELS = 8
 
 Guess = dict[str, Any]
-"""By the name of a field or of a source's setting. `predictions` and `outcomes` name a file of one side."""
+"""A value for each field or setting that is guessed. `predictions` and `outcomes` name one side's file."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Sample:
     found: set[str] = field(default_factory=set)
     """The fields that some message has, named as under `fields`: `id`, `label`, `slices.country`..."""
     id_texts: dict[int, object] = field(default_factory=dict)
-    """By hash, where an id is one field."""
+    """Each id as it was written, by its hash. It is empty where an id has several fields."""
     examples: list[Example] = field(default_factory=list)
     head: Part | None = None
     """The first few messages."""
@@ -139,7 +139,7 @@ class _Sampler:
             )
 
     def _add_usable_examples(self, part: Part) -> None:
-        """From both ends and the middle, and if possible a prediction and an outcome."""
+        """Examples come from all over the part, and if possible include a prediction and an outcome."""
         usable = [example for example in self.sample.examples if len(example.events)]
         if len(usable) >= _EXAMPLES:
             return

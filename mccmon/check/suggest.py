@@ -32,6 +32,7 @@ _WORDS = {
 }
 """What each field tends to be called, the likeliest first."""
 _TRUTH = {"actual", "truth", "true", "gold"}
+_OF_THE_MODEL = {"model", "result", "output", "prediction", "predicted", "pred"}
 _DEEPEST = 8
 _MOST_LEAVES = 500
 _LIKELY = 0.5
@@ -95,21 +96,17 @@ def likelihood(field: str, given: str, path: str, values: list[Any]) -> float:
         return 0
     words, usual = words_in(path), _WORDS.get(kind, "").split()
     score = max((1 - usual.index(word) / (2 * len(usual)) for word in words if word in usual), default=0)
-    score += 0.2 * (
-        kind == "label" and len(words) > 1 and not _TRUTH.isdisjoint(words)
-    )  # As in `true_label`.
+    if kind == "label" and len(words) > 1 and not _TRUTH.isdisjoint(words):  # As in `true_label`.
+        score += 0.2
     # In `result.label` the parent says what it is, and in `model_id` the first word does.
-    if kind in ("id", "label") and {"model", "result", "output", "prediction", "predicted", "pred"} & {
-        *words[:-1]
-    }:
+    if kind in ("id", "label") and not _OF_THE_MODEL.isdisjoint(words[:-1]):
         score -= 0.4
     last, wanted = (name.rpartition(".")[2].casefold() for name in (path, given))
     alike = max(SequenceMatcher(None, *pair).ratio() for pair in ((last, wanted), (path, given)))
-    return (
-        max(score, alike + 0.1 * (given != field))
-        if alike >= _ALIKE and (given != field or not score)
-        else score
-    )
+    if alike < _ALIKE:
+        return score
+    # A path that the user wrote was probably misspelled, which outweighs the usual words.
+    return max(score, alike + 0.1) if given != field else score or alike
 
 
 def could_hold(field: str, values: list[Any]) -> bool:

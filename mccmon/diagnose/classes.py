@@ -62,11 +62,11 @@ class ClassUse:
     declared: bool
     """Whether `classes` lists them, and so vouches for each."""
     labels: Floats
-    """By class, its pairs."""
+    """By actual class, the number of pairs."""
     predictions: Ints
     """`model << 16 | class` in rising order, for each class that a model has predicted."""
     pairs: Matrices
-    """Those of all models."""
+    """The pairs of all models."""
 
     @classmethod
     def of(cls, names: Sequence[str], declared: bool, lifetime: Sequence[Breakdown]) -> "ClassUse":
@@ -123,7 +123,7 @@ class ClassUse:
 
 
 def check_classes(window: Cells, use: ClassUse, threshold: float | None) -> CheckResult[int]:
-    """By model. `threshold` is the task's `score_threshold`."""
+    """Which models' classes do not match. `threshold` is the task's `score_threshold`."""
     results = [_check_foreign(window.models, use)]
     if use.group is not None:
         results.append(_check_groups(window.models, use, use.group))
@@ -185,7 +185,7 @@ def _check_scale(scores: Breakdown, threshold: float) -> CheckResult[int]:
 
 
 class _ForeignCells:
-    """Masks over the cells of a window's matrices."""
+    """The signs of a mismatch, each as a mask over the cells of a window's matrices."""
 
     def __init__(self, window: Breakdown, use: ClassUse) -> None:
         self._cells, self._use = window.pairs, use

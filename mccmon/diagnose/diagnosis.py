@@ -122,7 +122,7 @@ class Diagnosis:
         return found
 
     def _longer(self, window: str, subject: object) -> str:
-        """The next time window. For `last_N`, the shortest that holds as many of the model's pairs."""
+        """The next longer time window. For `last_N` it is the shortest with N of the model's pairs."""
         if window in self._lengths:
             return next((name for name, span in self._lengths.items() if span > self._lengths[window]), ALL)
         if window == PROVISIONAL:
@@ -171,7 +171,7 @@ class Diagnosis:
         return self.maturity.check(self._cells(window).models, self._lengths.get(window))
 
     def _increase(self, window: str) -> Increase | None:
-        """From the window's start until now, since a later event can still spoil its pairs."""
+        """How the totals grew from the window's start until now. A later event can still spoil its pairs."""
         if window == ALL or self._now == NO_TIME:
             return self._whole
         if window not in self._lengths and window != PROVISIONAL:
@@ -209,7 +209,7 @@ class Diagnosis:
 
     @cached_property
     def _pairs(self) -> dict[str, dict[object, int]]:
-        """By time window and model."""
+        """The number of pairs, by time window and model."""
         windows = {name: self._cells(name).models for name in self._lengths}
         return {
             name: dict(zip(each.model.tolist(), each.figures.pairs.tolist(), strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from mccmon.base.arrays import Bools, Floats
 
 TOLERANCE = 0.02
-"""A flaw in the pairs that moves MCC by less than this is no reason to withhold it."""
+"""A fault in the pairs that moves MCC by less than this is no reason to withhold it."""
 
 Subject = TypeVar("Subject")
 

@@ -29,14 +29,14 @@ _EXPECTED_BY_CHANCE, _EXPECTED_NEGATIVES = 7, 3
 """Where guessing would put so many pairs into a cell, it nearly always puts one there. Less evidence is
 needed for the class 0, since a weak model does lack true positives, but hardly ever true negatives."""
 _MANY_UNPREDICTED = 0.25
-"""Outcomes without a prediction, for each pair."""
+"""So many outcomes without a prediction for each pair are more than a lag in the predictions explains."""
 _FAR_LONGER = 4
 _NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
 class _Predictions:
-    """Sets of predictions: how many were made, how many have a label, and how many that confirms."""
+    """For each set of predictions: how many were made, how many have a label, and how many were right."""
 
     made: Floats
     labelled: Floats

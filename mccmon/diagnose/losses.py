@@ -24,7 +24,7 @@ _STANDARD_ERRORS = 3
 
 
 def check_rejections(increase: Increase, totals: Totals, limit: float) -> CheckResult[str]:
-    """By source."""
+    """Which sources have lost over `limit` of their events."""
     found, clear = {}, set()
     for source, (events, lost) in increase.sources.items():
         enough = lost >= _ALWAYS_ENOUGH_REJECTED or lost > max(math.sqrt(events), _STRAY_REJECTIONS)
@@ -36,7 +36,7 @@ def check_rejections(increase: Increase, totals: Totals, limit: float) -> CheckR
 
 
 def check_reuse(increase: Increase, codes: Mapping[str, int], disagreement: Floats) -> CheckResult[int]:
-    """By model. `disagreement` is the chance that two of its decisions have different classes.
+    """Which models reuse ids. `disagreement` is the chance that two of a model's decisions differ in class.
 
     A retry always has the class that it had before, and another decision only by chance. So the repeats with
     another class show how many of all the repeats are other decisions, whatever their times.
@@ -54,7 +54,7 @@ def check_reuse(increase: Increase, codes: Mapping[str, int], disagreement: Floa
 
 
 def disagreement_of(lifetime: list[Breakdown], models: int) -> Floats:
-    """By model, from the shares of its predicted classes in the first of these that has any."""
+    """By model, the chance that two predictions differ. The first breakdown that has the model decides."""
     chance = np.zeros(models)
     for each in reversed(lifetime):
         shares = each.predictions.weight / each.predicted[each.predictions.matrix]

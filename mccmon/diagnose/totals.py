@@ -12,7 +12,7 @@ from mccmon.join.totals import JoinTotals
 from mccmon.settings.task import TaskSettings
 
 _ASKED_FOR = ("unknown_class", "too_many_models", "no_label")
-"""`classes` asks for the first. The others lose whole models or unlabelled rows, and so no model's pairs."""
+"""Reject reasons that bias no MCC: `classes` asks for the first, and the others lose no model's pairs."""
 _PRECISION = 8
 """Readings are kept so that a window's start is known to about this fraction of its length."""
 
@@ -67,7 +67,7 @@ Past = tuple[tuple[int, Increase], ...]
 
 
 class PastTotals(Composite):
-    """The older its readings are, the further apart."""
+    """Keeps readings of the totals. The older they are, the further apart they are kept."""
 
     def __init__(self, settings: TaskSettings) -> None:
         lengths = [*settings.window_lengths.values()] or [DAY]

@@ -116,7 +116,7 @@ def _rows_by_threshold(
 
 
 def _figures(m: Matrices, positive: int | None) -> Floats:
-    """A row for each of FIGURES but `pairs`."""
+    """An array with a row for each of FIGURES except `pairs`, and a column for each matrix."""
     figures = measure(m)
     others = (proportion(m, metric, positive).value for metric in ("accuracy", "precision", "recall", "f1"))
     return np.array((figures.mcc, *figures.bounds(), *others))
@@ -199,13 +199,9 @@ def _errors(task: TaskSnapshot, reader: CellReader, most: int) -> list[WrongPair
         # An entry's pair follows its prediction, so the last of each id and model is what stands.
         stands = np.append((np.diff(records["id"]) != 0) | (np.diff(records["model"]) != 0), True)
         actual = np.where(records["actual"] == NONE, default or 0, records["actual"])
-        records = select(records, stands & (actual != records["predicted"]))
-        is_named = np.isin(records["id"], kept) & (records["predicted"] < len(names.classes))
-        latest.append(
-            select(
-                records, is_named & ((records["actual"] < len(names.classes)) | (records["actual"] == NONE))
-            )
-        )
+        is_known = np.maximum(actual, records["predicted"]) < len(names.classes)
+        wrong = select(records, stands & is_known & (actual != records["predicted"]))
+        latest.append(select(wrong, kept.searchsorted(wrong["id"]) < kept.searchsorted(wrong["id"], "right")))
     if not latest:
         return []
     wrong = np.concatenate(latest)

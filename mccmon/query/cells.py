@@ -18,12 +18,12 @@ from mccmon.windows.tally import CELL, SKIP, Tally, select
 
 _MOST_ROWS_READ = 20_000_000
 _MOST_ROWS_HELD = 2_000_000
-"""Of a daemon, which has other work to do. A question about files may take all it needs."""
+"""These limits hold in a daemon, which has other work to do. A question about files has none."""
 _ROWS_WORTH_THEIR_HOURS = 100_000
 """Up to this many, hours are read where days would do, since they show whether pairs share their fate."""
 _QUICK_TO_RECALL = 2_000_000
 _BUCKETS = (60, 60, 12)
-"""How finely remembered ids are kept apart in time, for the same purpose, by the number of columns."""
+"""Remembered ids are split into so many buckets of time for the same purpose, with 0, 1 or 2 fields."""
 
 
 @dataclass
@@ -75,7 +75,7 @@ class CellReader:
 
     @cached_property
     def _needs_predictions(self) -> bool:
-        """They add to the work, and matter only to adjustment, immature labels and silence."""
+        """Predictions add to the work, and matter only to adjustment, immature labels and silence."""
         view = self._view
         return bool(view.coverage.selective or view.diagnosis.maturity or view.settings.outcomes.default)
 
@@ -92,7 +92,7 @@ class CellReader:
         return task.operation is None or (cuts_an_hour and task.remembered.length <= _QUICK_TO_RECALL)
 
     def begin(self) -> QueryCells:
-        """No cells yet, for as much of the range as has settled."""
+        """An empty result that covers as much of the range as has settled."""
         view, after = self._view, self._view.settings.outcomes.settle_after
         found = QueryCells(Codebook(view.names.models, view.names.classes), *self._selection.span(view.now))
         if after and found.end > view.now - after:
@@ -105,7 +105,7 @@ class CellReader:
         return found
 
     def recall(self, found: QueryCells, parameter: str, predictions: bool) -> Iterator[Changes]:
-        """The selection's remembered pairs, and if asked its predictions. Notes what they lack."""
+        """The selection's remembered pairs, and if asked its predictions. It notes what they lack."""
         if (remembered := self._task.remembered) is None:
             raise BadQuestion(
                 parameter,
@@ -135,7 +135,7 @@ class CellReader:
             yield changes if kept.all() else Changes(select(changes.records, kept), changes.slices[kept])
 
     def finish(self, found: QueryCells, rows: Records) -> QueryCells:
-        """`rows` are of different cells. An id may have come to a name that the snapshot lacks."""
+        """Take these rows, one for each cell, except those with a name that is newer than the snapshot."""
         classes = len(found.book.classes)
         kept = (
             (rows["count"] > 0)

@@ -26,18 +26,18 @@ LEAST_MINORITY = 30
 """Independent pairs outside the most common class that each model needs, for the normal law to hold."""
 _BUCKETS = 240
 _MOST_RECALLED = 2_000_000
-"""Predictions and pairs of one model that a daemon holds to pair them."""
+"""A daemon holds at most so many predictions and pairs of one model to pair them."""
 _RECALLED = np.dtype(
     [(name, CHANGE[name]) for name in ("id", "predicted_at", "weight", "model", "actual", "predicted")]
 )
 
 
 @dataclass(frozen=True)
-class _Match:
+class _Comparable:
     """The two models' cells, made comparable."""
 
     groups: Groups
-    """The champion's and the challenger's, or fewer while one has nothing."""
+    """One for each of the two models, unless it has no prediction in the range."""
     matrices: Matrices
     """Matrix 0 is the champion's and 1 the challenger's."""
     difference: Difference | None
@@ -73,8 +73,8 @@ def gate(task: TaskSnapshot, question: GateQuestion) -> GateAnswer:
     return result
 
 
-def _judge(task: TaskSnapshot, result: GateAnswer, match: _Match, codes: list[int]) -> None:
-    figures, withheld = measure(match.matrices), [*match.groups.withheld.values()]
+def _judge(task: TaskSnapshot, result: GateAnswer, both: _Comparable, codes: list[int]) -> None:
+    figures, withheld = measure(both.matrices), [*both.groups.withheld.values()]
     for contender, pairs, mcc in zip(
         (result.champion, result.challenger), figures.pairs, figures.mcc, strict=True
     ):
@@ -83,8 +83,8 @@ def _judge(task: TaskSnapshot, result: GateAnswer, match: _Match, codes: list[in
     if withheld and figures.pairs.all():
         result.message = f"No verdict. {withheld[0]}"
         return
-    lent = np.append(task.view.effects.by_model(task.view.covering(DAY)), 1).take(codes, mode="clip")
-    found = match.difference and match.difference.guarded_by(float(lent.max()))
+    borrowed = np.append(task.view.effects.by_model(task.view.covering(DAY)), 1).take(codes, mode="clip")
+    found = both.difference and both.difference.guarded_by(float(borrowed.max()))
     needed = LEAST_MINORITY * (found.design_effect if found else 1)
     if not found or figures.minority.min() < needed:
         among = "on the same ids" if result.paired else "in hours when both served"
@@ -101,7 +101,7 @@ def _judge(task: TaskSnapshot, result: GateAnswer, match: _Match, codes: list[in
         result.verdict, finding = "fail", f"Fail: {challenger} is surely more than"
     else:
         finding = f"Too early to tell whether {challenger} is more than"
-    name = "adjusted MCC" if match.groups.adjusted.any() else "MCC"
+    name = "adjusted MCC" if both.groups.adjusted.any() else "MCC"
     result.message = (
         f"{finding} {result.margin:g} worse than {champion}. Its {name} is {figures.mcc[1]:.3f} against "
         f"{figures.mcc[0]:.3f}, a difference of {found.value:+.3f} ({lower:+.3f} to {upper:+.3f})."
@@ -140,7 +140,7 @@ def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> QueryCells | N
 
 
 def _sample(recalled: Iterable[Changes], bounded: bool) -> tuple[Records, int]:
-    """All that is recalled or, if that is too much, the ids of which one in so many is kept."""
+    """The recalled records, and N if only 1 id in N was kept because there were too many."""
     parts, one_in = [np.empty(0, _RECALLED)], 1
     for changes in recalled:
         parts.append(_slimmed(select(changes.records, _is_sampled(changes.records, one_in))))
@@ -181,7 +181,7 @@ def _slimmed(changes: Records) -> Records:
     return records
 
 
-def _paired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match:
+def _paired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Comparable:
     rows = found.rows
     ours, theirs = rows.copy(), rows.copy()
     theirs["model"], theirs["predicted"] = codes[1], rows["value"]
@@ -205,14 +205,14 @@ def _paired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match:
         champion.weight,
         champion.square,
     )
-    return _Match(
+    return _Comparable(
         groups,
         Matrices.concat(champion, challenger),
         difference(*columns, pairs["bucket"]) if len(pairs) else None,
     )
 
 
-def _unpaired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match:
+def _unpaired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Comparable:
     """Each hour weighs the same in both models, so that a growing canary is not judged by other hours.
 
     That weight is Mantel and Haenszel's, n₁n₂ / (n₁ + n₂), which is 0 for an hour in which one did not serve.
@@ -234,7 +234,7 @@ def _unpaired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Match
     is_pair &= held.min(1)[hour] > 0
     cells = _scaled(as_matrices(select(rows, is_pair), side[is_pair], 2), scale[is_pair])
     bucketed = Bucketed(cells, rows["bucket"][is_pair])
-    return _Match(groups, cells, unpaired_difference(bucketed) if is_pair.any() else None)
+    return _Comparable(groups, cells, unpaired_difference(bucketed) if is_pair.any() else None)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -23,10 +23,10 @@ _TOO_FEW_LABELS = (
 
 
 class Groups:
-    """One for each model, combination of values and period that has pairs or predictions."""
+    """A group is one model, combination of values and period that has pairs or predictions."""
 
     def __init__(self, view: View, found: QueryCells, period: int | None) -> None:
-        self.view, self._period, self._apart = view, period, found.rows
+        self.view, self._period, self._bucketed = view, period, found.rows
         begins = self._begins(found.rows)
         is_added_up = period and (begins == found.rows["bucket"]).all()
         rows = found.rows if is_added_up else summed(found.rows, begins)
@@ -41,7 +41,7 @@ class Groups:
 
         self.breakdown = Breakdown(key >> 32, key >> 16 & 0xFFFF, pairs, predictions, NOTHING)
         self.codes = self.breakdown.value, key & 0xFFFF
-        """Of the first and the second field."""
+        """Each group's value of the first and of the second field."""
         self.start: Ints = self._periods[period_number] if period else np.full(size, found.start)
         self.end: Ints = np.minimum(self.start + period, found.end) if period else np.full(size, found.end)
 
@@ -60,17 +60,17 @@ class Groups:
 
     @cached_property
     def effects(self) -> Floats:
-        """A group with too few buckets of its own borrows from its model's window of about its length."""
+        """Each group's design effect. One with too few buckets takes its model's, in a window as long."""
         length = int((np.minimum(self.end, self.view.now) - self.start).max(initial=0))
-        lent = np.append(self.view.effects.by_model(self.view.covering(length)), 1)
-        lent, pairs = lent.take(self.breakdown.model, mode="clip"), self.breakdown.pairs
+        borrowed = np.append(self.view.effects.by_model(self.view.covering(length)), 1)
+        borrowed, pairs = borrowed.take(self.breakdown.model, mode="clip"), self.breakdown.pairs
         if not self._has_buckets or not len(pairs.matrix):
-            return lent
-        rows = select(self._apart, self._apart["actual"] != NONE)
+            return borrowed
+        rows = select(self._bucketed, self._bucketed["actual"] != NONE)
         own = design_effects(
             pairs, Bucketed(as_matrices(rows, self.of_rows(rows), pairs.size), rows["bucket"])
         )
-        return np.where(np.isnan(own), lent, own)
+        return np.where(np.isnan(own), borrowed, own)
 
     @cached_property
     def withheld(self) -> dict[int, str]:

@@ -16,12 +16,12 @@ Parameters = Iterable[tuple[str, str]]
 
 PERIODS = {"hour": HOUR, "day": DAY, "week": 7 * DAY}
 _MONDAY = 4 * DAY
-"""The first since 1970. Periods are counted from it, so weeks begin on Mondays in UTC."""
+"""The first Monday of 1970. Periods are counted from it, so weeks begin on Mondays in UTC."""
 DEFAULT_MARGIN = 0.02
 _MOST_ERRORS = 100_000
 _MOST_FIELDS = 2
 _FURTHEST = 1_000 * 365 * DAY
-"""From 1970. A time beyond it, such as 9999-12-31, stands for no bound."""
+"""A time further from 1970 than this, such as 9999-12-31, stands for no bound."""
 _WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)\.0$")
 
 
@@ -47,7 +47,7 @@ class Selection:
     """Which predictions a question is about: from `start` up to but not including `end`."""
 
     models: Sequence[str]
-    """None named means all."""
+    """Empty for all models."""
     start: Moment
     end: Moment
     where: Mapping[str, frozenset[str]]
@@ -71,7 +71,7 @@ class Question:
 
     @classmethod
     def parse(cls, parameters: Parameters) -> "Question":
-        given = _Given(parameters, "model", "by", "class", "thresholds", "errors")
+        given = _Parameters(parameters, "model", "by", "class", "thresholds", "errors")
         question = cls(
             given.selection(given.all("model")),
             [*dict.fromkeys(name.strip() for names in given.all("by") for name in names.split(","))],
@@ -87,7 +87,7 @@ class Question:
 
     @property
     def fields(self) -> list[str]:
-        """Those to group by. Every answer is by model anyway."""
+        """The fields to group by. Every answer is by model anyway."""
         return [name for name in self.by if name not in PERIODS and name != "model"]
 
     @property
@@ -103,7 +103,7 @@ class GateQuestion:
 
     @classmethod
     def parse(cls, parameters: Parameters) -> "GateQuestion":
-        given = _Given(parameters, "champion", "challenger", "margin")
+        given = _Parameters(parameters, "champion", "challenger", "margin")
         models = [given.one(role) or "" for role in ("champion", "challenger")]
         if "" in models:
             raise BadQuestion("challenger" if models[0] else "champion", "this is required. Name a model")
@@ -121,8 +121,8 @@ def period_start(times: Ints, period: int) -> Ints:
     return (times - _MONDAY) // period * period + _MONDAY
 
 
-class _Given:
-    """An empty parameter is one that is not given, as templates leave them."""
+class _Parameters:
+    """A question's parameters. An empty one counts as not given, since templates leave them so."""
 
     def __init__(self, parameters: Parameters, *known: str) -> None:
         self._values: dict[str, list[str]] = {name: [] for name in ("task", "from", "to", "where", *known)}

@@ -23,7 +23,7 @@ COUNTED_UNDER = "basis"
 """The key of `CountedUnder` in a checkpoint."""
 _NO_PART_OF_A_MAPPING = {"name", *Place.model_fields}
 _ID_KEYS = {"fields.id": list(Fields().id or ()), "fields.row": Fields().row}
-"""With their defaults."""
+"""The settings that say what an id is, with their defaults."""
 _EFFECTS = {
     "windows": "A new one is filled from the remembered ids.",
     "outcomes.default": "That holds for earlier predictions too.",
@@ -50,9 +50,9 @@ class CountedUnder(msgspec.Struct, frozen=True):
     mappings: dict[str, list[dict[str, Any]]]
     """By place, how each of its sources understood it."""
     others: dict[str, Any] = {}
-    """Those of `_EFFECTS`. They are here only so that the history can tell when they changed."""
+    """The settings in `_EFFECTS`. They are stored only so that the history can tell when they changed."""
     former_classes: dict[str, str | None] = {}
-    """What has become of each class that is no more. A cluster's queued messages may still name it."""
+    """What has become of each former class. A cluster's queued messages may still name it."""
 
     @classmethod
     def of(cls, settings: TaskSettings) -> "CountedUnder":
@@ -95,7 +95,7 @@ class ChangeNote(msgspec.Struct, frozen=True):
 
 
 class SettingsChange:
-    """From what was `before` to these settings, for counts that have these classes."""
+    """What these settings would do to counts that were made under `before` and have these classes."""
 
     def __init__(self, before: CountedUnder, settings: TaskSettings, classes: Sequence[str] = ()) -> None:
         self.before = before

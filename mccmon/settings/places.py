@@ -47,7 +47,7 @@ class Place(Section):
 
     @property
     def key(self) -> str:
-        """The one that is given, such as `topic`."""
+        """The key that names the place, such as `topic`."""
         return self._keys_given()[0]
 
     @property
@@ -56,7 +56,7 @@ class Place(Section):
 
     @property
     def place(self) -> str:
-        """As the user knows it, such as the topic. It is shown and stored, so it holds no secret."""
+        """The name that the user knows, such as a topic. It is shown and stored, so it is no secret."""
         return str(getattr(self, self.key))
 
     def _keys_given(self) -> list[str]:

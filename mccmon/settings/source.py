@@ -24,9 +24,9 @@ from mccmon.settings.presets import PRESETS
 from mccmon.settings.values import Duration, Section, written
 
 EPOCH_UNITS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns": 1}
-"""Nanoseconds in each."""
+"""The nanoseconds in each unit."""
 DAY_COUNTS = {"epoch_days": 0, "excel_days": 25_569}
-"""The number that each gives to 1 January 1970."""
+"""The number that each way of counting days gives to 1 January 1970."""
 
 
 def _checked_path(text: str) -> str:

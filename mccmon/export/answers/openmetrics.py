@@ -4,15 +4,12 @@ The series are those of /metrics, with the window that is as long as the period.
 same panels.
 """
 
-from collections.abc import Iterator
 from datetime import datetime
 
-from prometheus_client.core import Metric
 from prometheus_client.openmetrics.exposition import generate_latest
-from prometheus_client.registry import Collector
 
 from mccmon.base.time import SECOND, from_datetime
-from mccmon.export.prometheus.families import FAMILIES
+from mccmon.export.prometheus.render import Samples
 from mccmon.query.document import Answer
 from mccmon.query.question import PERIODS, BadQuestion, Question
 
@@ -28,32 +25,16 @@ def require_series(question: Question) -> None:
 
 def render_openmetrics(answer: Answer, now: int) -> bytes:
     """A sample stands at the end of its period. One that has not ended by `now` is left out."""
-    return generate_latest(_Backfill(answer, now))  # type: ignore[no-untyped-call, no-any-return, unused-ignore]
-
-
-class _Backfill(Collector):
-    def __init__(self, answer: Answer, now: int) -> None:
-        self._answer, self._now = answer, now
-
-    def collect(self) -> Iterator[Metric]:
-        answer = self._answer
-        (period,), fields = PERIODS.keys() & answer.by, [name for name in answer.by if name not in PERIODS]
-        # The samples of one series must be together, and in order of time.
-        rows = sorted(answer.rows, key=lambda row: (row.model, *(row.by[name] for name in (*fields, period))))
-        prefix, figures = (
-            ("slice_", ("mcc", "pairs")) if fields else ("", ("mcc", "mcc_lower", "mcc_upper", "pairs"))
-        )
-        metrics: dict[str, Metric] = {}
-        for row in rows:
-            end = from_datetime(datetime.fromisoformat(row.by[period])) + PERIODS[period]
-            labels = {"task": answer.task, "model": row.model, "window": _WINDOWS[period]}
-            for name in fields:
-                labels |= {"slice": name, "slice_value": row.by[name]}
-            for figure in figures if end <= self._now else ():
-                if (value := getattr(row, figure)) is not None:
-                    family = FAMILIES[
-                        prefix + (figure.replace("mcc", "mcc_adjusted") if row.adjusted else figure)
-                    ]
-                    metric = metrics.setdefault(family.name, Metric(family.name, family.meaning, "gauge"))
-                    metric.add_sample(family.name, labels, value, end // SECOND)
-        return iter(metrics.values())
+    (period,), fields = PERIODS.keys() & answer.by, [name for name in answer.by if name not in PERIODS]
+    figures = ("mcc", "pairs") if fields else ("mcc", "mcc_lower", "mcc_upper", "pairs")
+    samples = Samples()
+    # The samples of one series must be together, and in order of time.
+    for row in sorted(answer.rows, key=lambda row: (row.model, *(row.by[by] for by in (*fields, period)))):
+        end = from_datetime(datetime.fromisoformat(row.by[period])) + PERIODS[period]
+        of_slice = [each for name in fields for each in (name, row.by[name])]
+        labels = answer.task, row.model, _WINDOWS[period], *of_slice
+        for figure in figures if end <= now else ():
+            if (value := getattr(row, figure)) is not None:
+                name = figure.replace("mcc", "mcc_adjusted") if row.adjusted else figure
+                samples.add(f"slice_{name}" if fields else name, labels, value, end // SECOND)
+    return generate_latest(samples)  # type: ignore[no-untyped-call, no-any-return, unused-ignore]

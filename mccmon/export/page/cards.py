@@ -32,7 +32,7 @@ def cards_of(
     lead_in: bool = False,
     pooled: bool = False,
 ) -> list[Cards]:
-    """For models that have their detail. With `lead_in`, the chart starts earlier, to show what was before.
+    """The models must have their detail. With `lead_in`, the chart starts earlier, to show what came before.
 
     Raises `BadQuestion` for a range that cannot be read.
     """
@@ -58,7 +58,7 @@ def compared(task: TaskSnapshot, model: ModelStatus, rival: str, focus: Focus) -
 
 
 def _selection(task: TaskSnapshot, models: Sequence[ModelStatus], focus: Focus) -> Selection:
-    """For a window, the predictions that its pairs mostly come from."""
+    """The predictions that a focus is about. For a window, those are the ones that most of its pairs have."""
     names, view = [model.name for model in models], task.view
     selection = Question.parse([("from", focus.start or ""), ("to", focus.end or "")]).selection
     window = focus.window
@@ -81,7 +81,10 @@ def _selection(task: TaskSnapshot, models: Sequence[ModelStatus], focus: Focus) 
 
 
 def _earlier(task: TaskSnapshot, start: int) -> int:
-    """Before a fall by as long as it has lasted, or two days. A young one shows in the shortest window."""
+    """Where the chart of a fall starts: as long before it as it has lasted, and at least two days.
+
+    A fall that has only just begun is charted over the shortest window instead.
+    """
     view = task.view
     lasted, shortest = view.now - start, min(view.lengths.values(), default=0)
     return view.now - shortest if lasted < shortest / 2 < DAY / 2 else start - max(lasted, 2 * DAY)

@@ -17,7 +17,7 @@ from mccmon.snapshot import Snapshot, TaskSnapshot
 
 _MOST_FALLS = 10
 _MOST_COMPARISONS = 40
-"""In a report, each of these takes a pass over all the ids."""
+"""A report holds at most so many, since each takes a pass over all the ids."""
 
 
 def page_data(snapshot: Snapshot, asked: Mapping[str, str]) -> PageData:

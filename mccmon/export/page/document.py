@@ -34,7 +34,7 @@ class Trend(Struct):
     points: list[Point]
     step_seconds: float
     steps: str
-    """In words, what a point's time goes by."""
+    """How the points are cut, in words, such as "by the day of the prediction"."""
     pooled: bool = False
     """Whether it is that of all models together."""
 
@@ -63,6 +63,6 @@ class Cards(Struct):
 class PageData(Struct):
     status: Status
     task: str | None
-    """The one to open on."""
+    """The task that the page opens on."""
     cards: list[Cards]
-    """A task opens on the first of its own, and so does a model."""
+    """A task or a model opens on the first of its cards."""

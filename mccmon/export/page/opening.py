@@ -13,7 +13,7 @@ _CALM = (1, False, "")
 
 
 def gravest_task(tasks: Sequence[TaskStatus]) -> TaskStatus | None:
-    """Among equals, here and below, the order of the status document decides."""
+    """The task with the gravest alert. Among equals, the order of the status document decides."""
     return min(tasks, key=lambda task: _gravest([*task.alerts, *_of_models(task)]), default=None)
 
 

@@ -23,7 +23,7 @@ from mccmon.windows.pages import MODELS, Codebook
 from mccmon.windows.tally import select
 
 _ENOUGH = 30
-"""Pairs outside the model's most common actual class."""
+"""A point needs so many pairs outside the model's most common actual class."""
 _DIGITS = 4
 _LONGEST_BY_HOUR = 15 * DAY
 

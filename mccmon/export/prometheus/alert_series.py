@@ -26,7 +26,7 @@ def firing_series(task: TaskSnapshot) -> Iterator[Series]:
 
 
 def quiet_series(task: TaskSnapshot) -> Iterator[Series]:
-    """About the alerts that are not firing."""
+    """The series of the alerts that are not firing."""
     return _AlertRows(task.name, [alert for alert in shown_alerts(task) if not alert.firing]).states()
 
 

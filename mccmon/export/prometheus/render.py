@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -20,7 +20,7 @@ _VERSION = version("mccmon")
 _KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily, "histogram": HistogramMetricFamily}
 
 
-class _Pipeline(Collector):
+class Samples(Collector):
     """Gathers the series that are few enough for prometheus-client to write."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Pipeline(Collector):
 
 
 def render_metrics(snapshot: Snapshot) -> bytes:
-    pipeline = _Pipeline()
+    pipeline = Samples()
     series: list[Series] = []
     for task in snapshot.tasks:
         samples, buckets = pipeline_samples(task), delay_buckets(task.delays)
@@ -62,6 +62,4 @@ def render_metrics(snapshot: Snapshot) -> bytes:
         pipeline.add("clock_steps_total", (), snapshot.clock_step.number)
         pipeline.add("clock_offset_seconds", (), snapshot.clock_step.offset / SECOND)
         pipeline.add("reload_successful", (), snapshot.reload_problem is None)
-    registry = CollectorRegistry()
-    registry.register(pipeline)
-    return as_text(series) + generate_latest(registry)
+    return as_text(series) + generate_latest(pipeline)

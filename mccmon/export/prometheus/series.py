@@ -25,7 +25,7 @@ class Series:
 
     family: Family
     owner: Ints
-    """The model. It keeps or loses its rows together, so that no sum over them is ever partial."""
+    """Each row's model. A model keeps or loses its rows together, so no sum over them is partial."""
     labels: tuple[str | Coded, ...]
     """In the family's order: one text for all rows, or a column."""
     values: Floats
@@ -84,7 +84,7 @@ def _lines(series: Series) -> bytes:
             pieces[:, place] = _spell_all(name, (label,), after)
         else:
             pieces[:, place] = _spell_all(name, tuple(label.names), after)[label.codes]
-    # A JSON number is also a Prometheus one, and msgspec writes it several times sooner than repr.
+    # A JSON number is also a Prometheus one, and msgspec writes it several times as fast as repr.
     pieces[:, -2] = msgspec.json.encode(series.values.tolist())[1:-1].split(b",")
     return b"".join(pieces.ravel().tolist())
 

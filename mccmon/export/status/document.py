@@ -46,7 +46,7 @@ class WindowDetail(_Part):
     confusion: list[Cell]
     """The cells in use, the largest first."""
     classes: list[ClassFigures]
-    """The surely worst first, like the slices."""
+    """Classes and slices are ordered by the upper end of their interval, the lowest first."""
     slices: list[SliceFigures]
 
 

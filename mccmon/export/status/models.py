@@ -135,7 +135,7 @@ def _defined(value: float) -> float | None:
 
 
 def _headline_window(view: View, model: ModelStatus) -> str:
-    """That of an alert in trouble, else the shortest with a sharp figure, else the longest with any."""
+    """The window of an alert in trouble, else the shortest with a narrow interval, else the longest."""
     for alert in model.alerts:
         if alert.state in TROUBLE and alert.window in model.windows:
             return alert.window

@@ -9,7 +9,7 @@ from mccmon.settings.source import SourceSettings
 
 
 def token_of(source: SourceSettings) -> bytes:
-    """Raises BadInput if there is none, so that an empty file never opens the door."""
+    """Raises BadInput if there is none, so that an empty file admits nobody."""
     assert source.push is not None
     token, file = source.push.token, source.push.token_file
     try:

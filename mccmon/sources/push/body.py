@@ -79,7 +79,7 @@ def _unwrap(event: dict[str, msgspec.Raw]) -> tuple[bytes, bytes]:
 
 
 def _as_headers(attributes: Mapping[str, bytes]) -> bytes:
-    """As `Messages.headers` holds them."""
+    """The attributes in the form that `Messages.headers` has."""
     written = bytearray()
     encode_varint(len(attributes), written.append)
     for name, value in attributes.items():

@@ -30,7 +30,7 @@ class PushReader:
         self._identity: str | None = positions.get("spool")
         self._number: int = positions.get("request", 0)
         self._time: int = positions.get("time", NO_TIME)
-        """The latest of the requests that were read."""
+        """The time of the latest request that was read."""
         self._fits = False
         """Whether the position is known to be one in this spool."""
         self._counted: int | None = None

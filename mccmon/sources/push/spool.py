@@ -66,7 +66,7 @@ class Spool:
         self._largest = int(max(push.max_body for push in pushed))
         self._db: sqlite3.Connection | None = None
         self._inode = 0
-        """Of the open file. Writing on to one that was deleted would lose all that follows."""
+        """The open file's inode. Writing on to one that was deleted would lose all that follows."""
 
     def append(self, source: str, values: Pieces, headers: Pieces) -> None:
         """When it returns, the messages would outlast a power cut."""
@@ -81,7 +81,7 @@ class Spool:
             self._require_room(db)
 
     def identity(self) -> str:
-        """Another for each file, since numbers start again in a spool that was deleted."""
+        """A name that differs for each file, since numbers start again in a spool that was deleted."""
         with self._connected() as db:
             return str(db.execute("SELECT name FROM identity").fetchone()[0])
 

@@ -41,7 +41,7 @@ class Database:
 
     def __init__(self, name: str, settings: SqlSettings, timeout: float) -> None:
         self.waiting_since: float | None = None
-        """While connected: when it was last asked or last answered, by `time.monotonic`. For any thread."""
+        """Since when an answer is awaited, by `time.monotonic`. Any thread may read it."""
         self._name = name
         self._settings = settings
         self._timeout = timeout
@@ -51,7 +51,7 @@ class Database:
         query = settings.query.strip().rstrip(";").replace(":", r"\:") + "\n"
         self._rows = sa.text(query).columns().subquery("mccmon")
         self.cursor: sa.ColumnClause[Any]
-        """While connected: that column, as the database spells it."""
+        """The cursor's column as the database spells it. It is known once connected."""
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -78,7 +78,7 @@ class Database:
         return self._value(select.offset(offset).limit(1))
 
     def since(self, value: Any) -> Condition:
-        """From None means every row that has a cursor value."""
+        """The rows from this cursor value on. With None, that is every row that has one."""
         return self.cursor.is_not(None) if value is None else self.cursor >= _untyped(value)
 
     def until(self, value: Any) -> Condition:

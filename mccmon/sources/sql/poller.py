@@ -44,7 +44,7 @@ class Poller(threading.Thread):
 
     @property
     def silence(self) -> str | None:
-        """The problem, if the thread is stuck in waiting for the database. For any thread."""
+        """The problem, if the thread is stuck in waiting for the database. Any thread may ask."""
         since, timeout = self._scanner.database.waiting_since, self._scanner.settings.timeout
         if since is None or time.monotonic() - since < timeout / SECOND:
             return None

@@ -23,13 +23,13 @@ from mccmon.sources.sql.overlap import QueryPosition, Scale, after_poll, rank
 
 _PAGE_IN_MEMORY = 32 * 2**20
 _DIGESTS_STORED = 100_000
-"""They are written at every checkpoint. The oldest rows go first: a repeat must not undo a later row."""
+"""Every checkpoint writes these digests. They are the oldest rows', so no repeat can undo a later row."""
 
 T = TypeVar("T")
 
 
 class Scanner:
-    """Polls one source. Of the overlap it hands on only rows that its last poll did not see just so.
+    """Polls one source. Of the overlap, it hands on only the rows that are new or have changed.
 
     A repeat would hide that a table has stopped filling. And where rows have no time of their own, it would
     pass for a newer label, and undo a correction that came from another source.
@@ -95,7 +95,7 @@ class Scanner:
         return scale, highest
 
     def _pages(self, whole: Condition) -> Iterator[tuple[Condition, int | None]]:
-        """Each with the rank at which it ends. Pages are cut between cursor values, never within one."""
+        """Each page, with the rank at which it ends. No cursor value is split between two pages."""
         rest, start = whole, None
         # A value that the driver has rounded may come again. Then all the rest is one page.
         while (end := self.database.value_at(self.settings.page - 1, rest)) not in (None, start):
@@ -135,7 +135,7 @@ def _table(names: list[str], columns: list[tuple[Any, ...]]) -> pa.RecordBatch:
 
 
 def _drained(items: Iterable[T]) -> Iterator[T]:
-    """Takes them all before it gives the first, so no transaction waits for counting. Many go to disk."""
+    """Takes all the items before it gives the first, so that no transaction waits for counting."""
     try:
         with SpooledTemporaryFile(_PAGE_IN_MEMORY) as file:
             count = 0
