@@ -14,7 +14,7 @@ from mccmon.base import compiled
 from mccmon.counting import Counting
 from mccmon.decode import decoder
 from mccmon.decode.formats import protobuf
-from mccmon.join import kernels as join_kernels
+from mccmon.join import upkeep
 from mccmon.settings.task import TaskSettings
 from mccmon.sources.kafka import reader
 
@@ -30,10 +30,10 @@ def count():
     task.warm_up()
     # The join needs these only when it is full, or when settings change.
     memory, flags = Counting(TaskSettings()).join._memory, np.zeros((1, 1), bool)
-    join_kernels.doom_older_than(memory, 0)
-    join_kernels.doom_models(memory, flags[0])
-    join_kernels.recode_classes(memory, np.zeros(1, np.uint16))
-    join_kernels.mark_waiting(memory, 0, flags[0], flags)
+    upkeep.doom_older_than(memory, 0)
+    upkeep.doom_models(memory, flags[0])
+    upkeep.recode_classes(memory, np.zeros(1, np.uint16))
+    upkeep.mark_waiting(memory, 0, flags[0], flags)
 
 
 def read():

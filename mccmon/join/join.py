@@ -11,7 +11,7 @@ from mccmon.base.arrays import Floats, Ints, reserved
 from mccmon.base.durable import Change, Document, Stored
 from mccmon.base.table import Table
 from mccmon.base.time import NEVER, NO_TIME
-from mccmon.join import kernels
+from mccmon.join import rules, upkeep
 from mccmon.join.recoding import NamesInUse, Recoding, alters
 from mccmon.join.records import CHANGE, CODES, COUNTERS, CURSOR, ENTRY, NONE, Arrivals, Changes, Memory
 from mccmon.join.remembered import Remembered
@@ -61,7 +61,7 @@ def bytes_per_entry(slices: int, weighted: bool) -> int:
 
 
 class Join:
-    """A hash table with an entry for each id and model. Its rules are in `kernels`.
+    """A hash table with an entry for each id and model. Its rules are in `rules`.
 
     When it is full it forgets the ids past the horizon. If that is not enough it keeps half of the ids,
     chosen by their hash, and lets each count double.
@@ -72,7 +72,7 @@ class Join:
         self._settings = settings
         self._capacity = 0
         # Reserved whole, so that it never has to be copied. The system lends pages only as they fill.
-        rows = settings.join.max_memory // bytes_per_entry(0, weighted=False) + kernels.ENTRIES_PER_EVENT
+        rows = settings.join.max_memory // bytes_per_entry(0, weighted=False) + rules.ENTRIES_PER_EVENT
         entries, values, weights = (
             np.zeros(rows, ENTRY),
             np.zeros((rows, 0), "<u2"),
@@ -82,7 +82,7 @@ class Join:
         counters = np.zeros(1, COUNTERS)
         counters["oldest"] = NEVER
         counters["newest"] = counters["unremembered"] = counters["swept_at"] = NO_TIME
-        changes = _CHANGES_AT_ONCE + kernels.CHANGES_PER_EVENT + 2 * CODES
+        changes = _CHANGES_AT_ONCE + rules.CHANGES_PER_EVENT + 2 * CODES
         self._memory = Memory(
             entries=entries,
             slices=values,
@@ -143,7 +143,7 @@ class Join:
             if self._table.length >= len(self._memory.heads):
                 self._reindex()
             most = min(self._capacity, len(self._memory.heads))
-            done = kernels.join(
+            done = rules.join(
                 self._memory, arrivals.records, arrivals.slices, order, most, _CHANGES_AT_ONCE, overrule
             )
             order = order[done:]
@@ -153,7 +153,7 @@ class Join:
         """Retract all that is remembered, with -1. Then, with +1, count it again."""
         size = _CHANGES_AT_ONCE  # Each makes at most four changes, for which there is room.
         for start in range(0, self._table.length, size):
-            kernels.recount(self._memory, start, min(start + size, self._table.length), sign)
+            rules.recount(self._memory, start, min(start + size, self._table.length), sign)
             yield self._collect()
 
     def as_changes(self) -> Iterator[Changes]:
@@ -183,16 +183,16 @@ class Join:
 
     def mark_in_use(self, used: NamesInUse, now: int) -> None:
         """Those that have something waiting within the horizon."""
-        kernels.mark_waiting(self._memory, now - self._settings.join.horizon, used.models, used.values)
+        upkeep.mark_waiting(self._memory, now - self._settings.join.horizon, used.models, used.values)
 
     def recode(self, recoding: Recoding) -> None:
         self._moves += 1
         if recoding.dropped_models:
-            kernels.doom_models(self._memory, recoding.models != np.arange(CODES))
+            upkeep.doom_models(self._memory, recoding.models != np.arange(CODES))
             self._memory.serials[recoding.dropped_models] = 0
             self._sweep()
         if alters(recoding.classes):
-            kernels.recode_classes(self._memory, recoding.classes)
+            upkeep.recode_classes(self._memory, recoding.classes)
             self._sweep()
         unmoved = recoding.slices == tuple(range(len(self._settings.slices)))
         if not unmoved or any(map(alters, recoding.values)):
@@ -236,7 +236,7 @@ class Join:
             self._memory.serials[: len(counted.serials)] = counted.serials
         self._table.restore(stored)
         # With less memory than before, the table has grown past its capacity until the next event.
-        self._table.reserve(self._table.length + kernels.ENTRIES_PER_EVENT)
+        self._table.reserve(self._table.length + rules.ENTRIES_PER_EVENT)
         entries, slices, weights = self._table.columns
         self._memory = self._memory._replace(entries=entries, slices=slices, weights=weights)
         self._cursor["entries"] = self._table.length
@@ -280,14 +280,14 @@ class Join:
         while self._table.length > self._capacity * (1 - _ENOUGH_ROOM):
             yield from self.recount(-1)
             self._memory.sampled_before[self._halvings] = NEVER
-            kernels.doom_unsampled(self._memory, self._halvings)
+            upkeep.doom_unsampled(self._memory, self._halvings)
             self._sweep()
             yield from self.recount(+1)
 
     def _forget_old_ids(self, now: int) -> None:
         self._counters["swept_at"] = now
         if self._counters["oldest"] < self._cutoff(now):
-            kernels.doom_older_than(self._memory, self._cutoff(now))
+            upkeep.doom_older_than(self._memory, self._cutoff(now))
             self._sweep()
 
     def _relax_sampling(self, now: int) -> None:
@@ -300,13 +300,13 @@ class Join:
 
     def _sweep(self) -> None:
         self._moves += 1
-        kernels.sweep(self._memory)
+        upkeep.sweep(self._memory)
         self._table.length = int(self._cursor["entries"])
         self._table.renumbered()
-        kernels.reindex(self._memory)
+        upkeep.reindex(self._memory)
 
     def _reindex(self) -> None:
         slots = max(len(self._memory.heads), 1 << self._table.length.bit_length())
         # The old index is released before the new one is written to, so both are never resident.
         self._memory = self._memory._replace(heads=np.empty(slots, np.int32))
-        kernels.reindex(self._memory)
+        upkeep.reindex(self._memory)

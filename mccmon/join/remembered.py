@@ -7,7 +7,7 @@ import numpy as np
 
 from mccmon.base.arrays import Bools
 from mccmon.base.errors import Unavailable
-from mccmon.join import kernels
+from mccmon.join import rules
 from mccmon.join.records import CHANGE, CURSOR, Changes, Memory
 
 _ENTRIES_AT_ONCE = 2**14
@@ -39,7 +39,7 @@ class Remembered:
         memory = memory._replace(cursor=cursor, changes=changes, change_slices=slices)
         for first in range(0, self.length, _ENTRIES_AT_ONCE):
             last = min(first + _ENTRIES_AT_ONCE, self.length)
-            count = kernels.recall(memory, first, last, models, start, end, predictions)
+            count = rules.recall(memory, first, last, models, start, end, predictions)
             self._unmoved()
             if count:
                 yield Changes(changes[:count], slices[:count])

@@ -5,23 +5,27 @@ earliest or a latest, so neither order nor repetition matters. Whatever changes 
 what it had counted, and then counts it anew.
 
 Once an id has an outcome for all models, one of its entries holds just that outcome (it lacks the flag
-_OWN_OUTCOME), and a model that predicts later copies it from there.
+OWN_OUTCOME), and a model that predicts later copies it from there.
 """
 
 from typing import Any
 
-import numpy as np
-
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.jit import loop, prefetch, step
 from mccmon.base.time import NEVER, NO_TIME, SECOND
+from mccmon.join.entries import (
+    OWN_OUTCOME,
+    SPARE,
+    count_waiting,
+    find,
+    first_time,
+    halvings_at,
+    in_sample,
+    is_pair,
+    link,
+    slot_of,
+)
 from mccmon.join.records import NONE, RETRACTED, Memory
-
-_OWN_OUTCOME = 1
-"""An outcome that names this entry's model has been applied."""
-_SPARE = 2
-"""The outcome already has a partner in another entry, so it is not waiting."""
-_DOOMED = 4
 
 _OF_PREDICTION, _OF_OUTCOME = 0, 1
 _NEW, _REPEAT, _CONTRADICTION, _CORRECTION = range(4)
@@ -30,53 +34,6 @@ _AHEAD = 8
 CHANGES_PER_EVENT = 8
 """At most this many, and two more for each model that the event labels."""
 ENTRIES_PER_EVENT = 2
-
-
-@step
-def _slot(memory: Memory, id_: Any) -> Any:
-    # Mixed again, because sampling and sharding each leave only ids with some bits in common.
-    return ((id_ * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & np.uint64(len(memory.heads) - 1)
-
-
-@step
-def _halvings(memory: Memory, time: int) -> int:
-    halvings = 0
-    while time < memory.sampled_before[halvings]:
-        halvings += 1
-    return halvings
-
-
-@step
-def _in_sample(id_: Any, halvings: int) -> Any:
-    return (id_ >> np.uint64(1)) >> np.uint64(63 - halvings) == 0
-
-
-@step
-def _first_time(entry: Any) -> Any:
-    if entry.predicted == NONE and entry.first_label_at == NEVER:
-        return entry.last_label_at
-    return min(entry.predicted_at, entry.first_label_at)
-
-
-@step
-def _is_pair(entry: Any) -> Any:
-    return entry.predicted != NONE and entry.actual < RETRACTED
-
-
-@step
-def _find(memory: Memory, id_: Any, model: int) -> tuple[int, int]:
-    """The model's entry for an id, and another that holds only outcomes for all models; -1 for none."""
-    own = shared = -1
-    row = int(memory.heads[_slot(memory, id_)])
-    while row >= 0:
-        entry = memory.entries[row]
-        if entry.id == id_:
-            if entry.model == model:
-                own = row
-            elif not entry.flags & _OWN_OUTCOME:
-                shared = row
-        row = entry.next
-    return own, shared
 
 
 @step
@@ -101,24 +58,15 @@ def _emit(memory: Memory, row: int, sign: int, labelled: bool, fresh: bool) -> A
         for column in range(memory.weights.shape[1]):
             if memory.weights[row, column] > 0:
                 weight = memory.weights[row, column]
-    change.weight = weight * (1 << _halvings(memory, since)) if entry.id else weight
+    change.weight = weight * (1 << halvings_at(memory, since)) if entry.id else weight
     return change
-
-
-@step
-def _count_waiting(memory: Memory, entry: Any, sign: int) -> None:
-    if entry.predicted != NONE:
-        if entry.actual >= RETRACTED:
-            memory.counters[0].waiting_predictions += sign
-    elif entry.actual < RETRACTED and not entry.flags & _SPARE:
-        memory.counters[0].waiting_outcomes += sign
 
 
 @step
 def _count_pair(memory: Memory, row: int, sign: int) -> None:
     entry = memory.entries[row]
-    _count_waiting(memory, entry, sign)
-    if _is_pair(entry):
+    count_waiting(memory, entry, sign)
+    if is_pair(entry):
         fresh = entry.serial == 0
         if fresh:
             memory.serials[entry.model] += 1
@@ -137,30 +85,23 @@ def _count_prediction(memory: Memory, row: int, sign: int, fresh: bool) -> None:
 
 @step
 def _count_comparison(memory: Memory, id_: Any, sign: int) -> None:
-    row, rival_row = _find(memory, id_, memory.champion)[0], _find(memory, id_, memory.challenger)[0]
+    row, rival_row = find(memory, id_, memory.champion)[0], find(memory, id_, memory.challenger)[0]
     if row < 0 or rival_row < 0:
         return
     entry, rival = memory.entries[row], memory.entries[rival_row]
     if entry.predicted != NONE and rival.predicted != NONE:
-        for kind in range(2 if _is_pair(entry) and entry.actual == rival.actual else 1):
+        for kind in range(2 if is_pair(entry) and entry.actual == rival.actual else 1):
             change = _emit(memory, row, sign, kind == _OF_OUTCOME, False)
             change.rival, change.serial = rival.predicted, 0
             # Both predictions must be in the sample, so the earlier of them sets the weight.
-            since = _first_time(entry) if kind == _OF_OUTCOME else entry.predicted_at
-            change.weight *= 1 << max(0, _halvings(memory, rival.predicted_at) - _halvings(memory, since))
+            since = first_time(entry) if kind == _OF_OUTCOME else entry.predicted_at
+            change.weight *= 1 << max(0, halvings_at(memory, rival.predicted_at) - halvings_at(memory, since))
 
 
 @step
 def _touch(memory: Memory, row: int) -> None:
     memory.touched[memory.cursor[0].touched] = row
     memory.cursor[0].touched += 1
-
-
-@step
-def _link(memory: Memory, row: int) -> None:
-    slot = _slot(memory, memory.entries[row].id)
-    memory.entries[row].next = memory.heads[slot]
-    memory.heads[slot] = row
 
 
 @step
@@ -173,14 +114,14 @@ def _append(memory: Memory, id_: Any, model: int, shared: int) -> int:
     entry.actual, entry.first_label_at, entry.last_label_at = NONE, NEVER, NO_TIME
     if shared >= 0 and memory.entries[shared].actual != NONE:
         source = memory.entries[shared]
-        entry.actual, entry.flags = source.actual, _SPARE
+        entry.actual, entry.flags = source.actual, SPARE
         entry.first_label_at, entry.last_label_at = source.first_label_at, source.last_label_at
     if memory.weights.shape[1]:
         memory.weights[row, _OF_PREDICTION] = 0
         memory.weights[row, _OF_OUTCOME] = memory.weights[shared, _OF_OUTCOME] if shared >= 0 else 0
     if id_:  # A pair without an id is counted from here, and the next entry overwrites it.
         memory.cursor[0].entries += 1
-        _link(memory, row)
+        link(memory, row)
     return row
 
 
@@ -239,7 +180,7 @@ def _set_outcome(memory: Memory, row: int, event: Any) -> int:
 
 @step
 def _predict(memory: Memory, event: Any, slices: Ints) -> None:
-    own, shared = _find(memory, event.id, event.model)
+    own, shared = find(memory, event.id, event.model)
     if own < 0:
         vacant = shared >= 0 and memory.entries[shared].model == NONE
         own = shared if vacant else _append(memory, event.id, event.model, shared)
@@ -248,14 +189,14 @@ def _predict(memory: Memory, event: Any, slices: Ints) -> None:
 
 @step
 def _label_one_model(memory: Memory, event: Any) -> int:
-    own, shared = _find(memory, event.id, event.labelled_model)
+    own, shared = find(memory, event.id, event.labelled_model)
     if own < 0:
         own = _append(memory, event.id, event.labelled_model, shared)
     entry = memory.entries[own]
-    if not entry.flags & _OWN_OUTCOME:
+    if not entry.flags & OWN_OUTCOME:
         if shared < 0 and entry.actual != NONE:
             _append(memory, event.id, NONE, own)
-        entry.flags |= _OWN_OUTCOME
+        entry.flags |= OWN_OUTCOME
         _touch(memory, own)
     return _set_outcome(memory, own, event)
 
@@ -264,16 +205,16 @@ def _label_one_model(memory: Memory, event: Any) -> int:
 def _label_all_models(memory: Memory, event: Any) -> int:
     found = shared = False
     kind = _NEW
-    row = int(memory.heads[_slot(memory, event.id)])
+    row = int(memory.heads[slot_of(memory, event.id)])
     while row >= 0:
         entry = memory.entries[row]
         if entry.id == event.id:
-            found, shared = True, shared or not entry.flags & _OWN_OUTCOME
+            found, shared = True, shared or not entry.flags & OWN_OUTCOME
             kind = max(kind, _set_outcome(memory, row, event))
         row = entry.next
     if not shared:
         row = _append(memory, event.id, NONE, -1)
-        memory.entries[row].flags = _SPARE if found else 0
+        memory.entries[row].flags = SPARE if found else 0
         _set_outcome(memory, row, event)
     return kind
 
@@ -282,7 +223,7 @@ def _label_all_models(memory: Memory, event: Any) -> int:
 def _admit(memory: Memory, id_: Any, time: int) -> bool:
     counters = memory.counters[0]
     counters.newest = max(counters.newest, time)
-    if not _in_sample(id_, _halvings(memory, time)):
+    if not in_sample(id_, halvings_at(memory, time)):
         counters.unsampled += 1
         return False
     counters.oldest = min(counters.oldest, time)
@@ -308,7 +249,7 @@ def _apply(memory: Memory, event: Any, slices: Ints) -> None:
 
 @step
 def _apply_without_id(memory: Memory, event: Any, slices: Ints) -> None:
-    if _is_pair(event):
+    if is_pair(event):
         row = _append(memory, event.id, event.model, -1)
         _set_prediction(memory, row, event, slices)
         _set_outcome(memory, row, event)
@@ -320,7 +261,7 @@ def _apply_without_id(memory: Memory, event: Any, slices: Ints) -> None:
 def _overrule(memory: Memory, event: Any) -> bool:
     """Date an outcome after each remembered one that it differs from. Returns whether there is any."""
     differs = False
-    row = int(memory.heads[_slot(memory, event.id)])
+    row = int(memory.heads[slot_of(memory, event.id)])
     while row >= 0:
         entry = memory.entries[row]
         applies = entry.id == event.id and (
@@ -335,9 +276,9 @@ def _overrule(memory: Memory, event: Any) -> bool:
 @step
 def _look_ahead(memory: Memory, soon: Any, later: Any, last: Any) -> None:
     """Fetch a coming id's slot, then its first entry, then its second, each `_AHEAD` ids apart."""
-    prefetch(memory.heads, _slot(memory, last.id))
-    prefetch(memory.entries, memory.heads[_slot(memory, later.id)])
-    first = memory.heads[_slot(memory, soon.id)]
+    prefetch(memory.heads, slot_of(memory, last.id))
+    prefetch(memory.entries, memory.heads[slot_of(memory, later.id)])
+    first = memory.heads[slot_of(memory, soon.id)]
     prefetch(memory.entries, memory.entries[max(first, 0)].next)
 
 
@@ -393,97 +334,6 @@ def recall(
         if entry.predicted != NONE and start <= entry.predicted_at < end and models[entry.model]:
             if predictions:
                 _emit(memory, row, 1, False, False)
-            if _is_pair(entry):
+            if is_pair(entry):
                 _emit(memory, row, 1, True, False)
     return int(memory.cursor[0].changes)
-
-
-@loop
-def reindex(memory: Memory) -> None:
-    for slot in range(len(memory.heads)):
-        memory.heads[slot] = -1
-    for row in range(memory.cursor[0].entries):
-        _link(memory, row)
-
-
-@loop
-def doom_older_than(memory: Memory, cutoff: int) -> None:
-    """Mark whole ids, since an entry left behind could pair a second time with a repeat."""
-    counters = memory.counters[0]
-    for old in range(memory.cursor[0].entries):
-        id_ = memory.entries[old].id
-        if memory.entries[old].flags & _DOOMED or _first_time(memory.entries[old]) >= cutoff:
-            continue
-        row = memory.heads[_slot(memory, id_)]
-        while row >= 0:
-            entry = memory.entries[row]
-            if entry.id == id_:
-                entry.flags |= _DOOMED
-                counters.forgotten += 1
-                _count_waiting(memory, entry, -1)
-                if entry.predicted != NONE:
-                    last = entry.first_label_at if _is_pair(entry) else NO_TIME
-                    counters.unremembered = max(counters.unremembered, entry.predicted_at, last)
-            row = entry.next
-
-
-@loop
-def doom_unsampled(memory: Memory, halvings: int) -> None:
-    for entry in memory.entries[: memory.cursor[0].entries]:
-        if not _in_sample(entry.id, halvings):
-            entry.flags |= _DOOMED
-
-
-@loop
-def doom_models(memory: Memory, doomed: Any) -> None:
-    """Mark these models' entries. One that may be the last to hold its id's outcome stays, for that alone."""
-    for entry in memory.entries[: memory.cursor[0].entries]:
-        if doomed[entry.model]:
-            _count_waiting(memory, entry, -1)
-            if entry.actual == NONE or entry.flags & _OWN_OUTCOME:
-                entry.flags |= _DOOMED
-            else:
-                entry.model, entry.predicted, entry.predicted_at = NONE, NONE, NEVER
-                entry.serial, entry.flags = 0, _SPARE
-
-
-@loop
-def recode_classes(memory: Memory, classes: Ints) -> None:
-    """A prediction or label of a dropped class is as if it had never come."""
-    for entry in memory.entries[: memory.cursor[0].entries]:
-        predicted, actual = classes[entry.predicted], classes[entry.actual]
-        if predicted == NONE != entry.predicted:
-            entry.predicted_at, entry.serial = NEVER, 0
-        if actual == NONE != entry.actual:
-            entry.first_label_at, entry.last_label_at, entry.serial = NEVER, NO_TIME, 0
-        entry.predicted, entry.actual = predicted, actual
-        if predicted == actual == NONE:
-            entry.flags |= _DOOMED
-
-
-@loop
-def sweep(memory: Memory) -> None:
-    """Close the ranks over the marked entries, in place."""
-    kept, oldest = 0, NEVER
-    for row in range(memory.cursor[0].entries):
-        if memory.entries[row].flags & _DOOMED:
-            continue
-        oldest = min(oldest, _first_time(memory.entries[row]))
-        memory.entries[kept] = memory.entries[row]
-        for column in range(memory.slices.shape[1]):
-            memory.slices[kept, column] = memory.slices[row, column]
-        for column in range(memory.weights.shape[1]):
-            memory.weights[kept, column] = memory.weights[row, column]
-        kept += 1
-    memory.cursor[0].entries, memory.counters[0].oldest = kept, oldest
-
-
-@loop
-def mark_waiting(memory: Memory, since: int, models: Any, values: Any) -> None:
-    """Mark the models and slice values of the entries that have been without a partner since then."""
-    for row in range(memory.cursor[0].entries):
-        entry = memory.entries[row]
-        if not _is_pair(entry) and _first_time(entry) >= since:
-            models[entry.model] = True
-            for column in range(memory.slices.shape[1] if entry.predicted != NONE else 0):
-                values[column, memory.slices[row, column]] = True
