@@ -1,8 +1,9 @@
 """What an event costs mccmon on traffic unlike the headline's, at a small size and at ten times that.
 
-CPU time runs from when `mccmon run` serves until it has exited, its last checkpoint included. Memory is the
-peak. From both, what a run on empty topics takes is subtracted. The headline's traffic is read again just
-before and after each large run, so that a machine whose speed wanders does not bend the ratio.
+Every case has the headline's settings. CPU time runs from when `mccmon run` serves until it has exited, its
+last checkpoint included. Memory is the peak. From both, what a run on empty topics takes is subtracted. The
+headline's traffic is read again just before and after each large run, so that a machine whose speed wanders
+does not bend the ratio.
 """
 
 import argparse
@@ -23,7 +24,8 @@ class Case:
     """In the large run. Unless `timing` delays them, there are about as many outcomes."""
     timing: dict = field(default_factory=dict)
     task: dict = field(default_factory=dict)
-    beside_usual_script: bool = False
+    beside: str | None = None
+    """A contestant of `throughput` that reads the same topics."""
 
 
 def compressed(codec):
@@ -33,8 +35,8 @@ def compressed(codec):
 ONE_BY_ONE = {"batch.num.messages": 1, "linger.ms": 0}
 CASES = {
     "headline": Case("The headline"),
-    "single": Case("Batches of one record", Shape(producer=ONE_BY_ONE), 100_000, beside_usual_script=True),
-    "2kB": Case("2 kB messages", Shape(features=250), 250_000),
+    "single": Case("Batches of one record", Shape(producer=ONE_BY_ONE), 100_000, beside="usual"),
+    "2kB": Case("2 kB messages", Shape(features=250), 250_000, beside="tuned"),
     **{codec: compressed(codec) for codec in ("gzip", "snappy", "lz4", "zstd")},
     "avro": Case("Avro", Shape(serialize=formats.avro), 500_000),
     "protobuf": Case("Protobuf", Shape(serialize=formats.protobuf), 500_000),
@@ -43,6 +45,7 @@ CASES = {
     "integer": Case("Integer ids", Shape(ids="integer")),
     "partitions": Case("200 partitions a topic", Shape(partitions=200)),
     "models": Case("1,000 models", Shape(models=1_000)),
+    "unsliced": Case("1,000 models, without the slice", Shape(models=1_000), task={"slices": []}),
     "classes": Case("1,000 classes", Shape(classes=1_000)),
     "slices": Case("Five slices", Shape(slices=5), task={"slices": [*SLICES]}),
     "bad": Case("1% bad messages", Shape(bad_every=100)),
@@ -66,7 +69,7 @@ class Run(NamedTuple):
     cost: Cost
     headline: float
     """The seconds that one of the headline's events took meanwhile."""
-    usual_script: float | None
+    peer: float | None
     """Its CPU seconds on the same topics, start-up included."""
 
 
@@ -88,8 +91,7 @@ class Bench:
         before = compared and self._headline_event()
         cost = self._cost(sender.topics, backlog, case).less(self._idle)
         headline = compared and (before + self._headline_event()) / 2
-        usual = throughput.CONTESTANTS["usual"].run
-        beside = usual(self._broker, sender.topics, backlog) if case.beside_usual_script else None
+        beside = case.beside and throughput.CONTESTANTS[case.beside].run(self._broker, sender.topics, backlog)
         for topic in sender.topics:
             self._broker.delete_topic(topic)
         return Run(len(backlog), sender.bytes, cost, headline, beside)
@@ -100,7 +102,8 @@ class Bench:
         )
 
     def _cost(self, topics, backlog, case):
-        with Metered(self._broker, topics, case.task, case.shape.serialize and self._settings) as daemon:
+        task = throughput.TASK | case.task
+        with Metered(self._broker, topics, task, case.shape.serialize and self._settings) as daemon:
             starting = daemon.serve_before_reading()
             metrics, peak = daemon.read(len(backlog)), daemon.peak
             seconds = daemon.finish() - starting
@@ -124,11 +127,11 @@ def report(case, small, large):
         growth(small.events, large.events),
         *map(growth, small.cost, large.cost),
     )
-    if case.beside_usual_script:
-        each = (large.usual_script - small.usual_script) / (large.events - small.events)
+    if case.beside:
+        each = (large.peer - small.peer) / (large.events - small.events)
         relative = each / large.headline
         meter.print_row(
-            "The usual script on those", "", "", f"{each * 1e6:.2f}", f"{relative:.2f}", *[""] * 4
+            f"The {case.beside} script on those", "", "", f"{each * 1e6:.2f}", f"{relative:.2f}", *[""] * 4
         )
 
 
