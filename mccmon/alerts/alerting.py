@@ -72,7 +72,7 @@ class Alerting(Composite):
         if self.counts.clock == NO_TIME:
             return
         if settled := self.counts.settle():
-            self.board.learned.observe(settled, self.counts.clock, settled=True)
+            self.board.observe(settled, self.counts.clock, settled=True)
         view = self.view(sliced=export)
         self._past.note(view.totals, view.now)
         self.board.evaluate(view, export)

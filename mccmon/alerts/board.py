@@ -1,8 +1,10 @@
 """All the alerts of one task: their states, the states that are exported, and their history."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -38,7 +40,11 @@ class Board(Composite):
     """It evaluates each kind of alert in turn, and notes which began or ceased to fire."""
 
     def __init__(self, counts: TaskCounts) -> None:
-        self.learned = Learned(counts, self._note)
+        self.learned = Learned(counts, self._hear)
+        self.helper: Executor | None = None
+        """One thread, on which the learned alerts may trail the counting until `catch_up`."""
+        self._trailing: list[Future[None]] = []
+        self._heard: list[Transition] = []
         self._late = LateLabels(counts.settings)
         self._settings = counts.settings
         self._vocabularies = counts.vocabularies
@@ -66,9 +72,17 @@ class Board(Composite):
         """Before this time no threshold alert can change, unless traffic surges."""
         return self._last.value.time + self._last.value.calm_for
 
-    def observe(self, observations: Observations, now: int) -> None:
-        self.learned.observe(observations, now)
-        self._late.observe(observations, self.learned.backfill_after)
+    def observe(self, observations: Observations, now: int, settled: bool = False) -> None:
+        self._learn(partial(self.learned.observe, observations, now, settled))
+        if self._thresholds and not settled:
+            self._late.observe(observations, self.learned.backfill_after)
+
+    def catch_up(self) -> None:
+        """Wait for the helper, as must be done before the next batch and before anything is exported."""
+        while self._trailing:
+            self._trailing.pop(0).result()
+        while self._heard:
+            self._note(self._heard.pop(0))
 
     def evaluate(self, view: View, export: bool) -> None:
         """Bring every alert up to date. Without `export`, changes go to the history alone."""
@@ -168,9 +182,21 @@ class Board(Composite):
     def _wait_for_learned(self, view: View) -> None:
         spoiled = view.diagnosis.current.items()
         # Young labels are no reason to leave a model out: the watch itself waits for them to ripen.
-        self.learned.wait(
-            view.now, [m for m, found in spoiled if any(f.name != "labels_immature" for f in found)]
-        )
+        withheld = [model for model, found in spoiled if any(f.name != "labels_immature" for f in found)]
+        self._learn(partial(self.learned.wait, view.now, withheld))
+
+    def _learn(self, work: Callable[[], None]) -> None:
+        """Only thresholds need the learned alerts as they go, to ask them what a backfill is."""
+        if self.helper and not self._thresholds:
+            self._trailing.append(self.helper.submit(work))
+        else:
+            work()
+
+    def _hear(self, change: Transition) -> None:
+        if self.helper and not self._thresholds:
+            self._heard.append(change)
+        else:
+            self._note(change)
 
     def _alerts(self, view: View, present: View, export: bool, thorough: bool) -> Iterator[Alert]:
         for threshold in self._thresholds:

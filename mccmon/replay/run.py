@@ -1,6 +1,7 @@
 """Reads finished files into a task."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 
 _READING = 0.2
 """The share of the time that reading takes, roughly."""
+_WORTH_A_HELPER = 2**19
+"""With so many events, the learned alerts run on another core."""
 _MEMORY_SHARE = 4
 """Events that wait to be counted go to disk once they take this part of `join.max_memory`."""
 
@@ -84,13 +87,22 @@ def replay(
         notes = wanted.notes() + ([_untimed_note([*dating.untimed_files])] if dating.untimed_files else [])
         # If no event has a time, none will pass either, and so predictions start out as settled.
         age = _settled_age(task.settings) if dating.timeless else 0
-        done, total = 0, sum(run.size for run in runs)
-        for pieces in ahead(_prepared(stretches(runs), age, remember_all)):
-            task.read(pieces, max(int(events.arrival[-1]) for _, events in pieces))
-            done += sum(len(events) for _, events in pieces)
-            progress(_READING + (1 - _READING) * done / total)
-    task.evaluate()
+        prepared = ahead(_prepared(stretches(runs), age, remember_all))
+        _count(prepared, sum(run.size for run in runs), task, progress)
     return Replay(Snapshot((task.snapshot(),)), [*map(overrides.worded, notes)], task)
+
+
+def _count(stretches: Iterable[Parts], events: int, task: Task, progress: Callable[[float], None]) -> None:
+    done, board = 0, task.alerting.board
+    with ThreadPoolExecutor(1) as helper:
+        board.helper = helper if events >= _WORTH_A_HELPER else None
+        for pieces in stretches:
+            task.read(pieces, max(int(piece.arrival[-1]) for _, piece in pieces))
+            board.catch_up()
+            done += sum(len(piece) for _, piece in pieces)
+            progress(_READING + (1 - _READING) * done / events)
+    board.helper = None
+    task.evaluate()
 
 
 def _tallied(batches: Iterable[Decoded], source: str, task: Task, overrides: Overrides) -> Iterator[Events]:

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -88,6 +89,19 @@ def test_shuffled_files_of_either_side_and_any_format_give_what_one_file_gives(m
     for one, other in zip(apart["models"], whole["models"], strict=True):
         assert one["windows"]["24h"]["mcc"] == other["windows"]["24h"]["mcc"]
         assert one["windows"]["all"]["detail"] == other["windows"]["all"]["detail"]
+
+
+def test_the_learned_alerts_say_the_same_from_another_core(monkeypatch):
+    rng, minutes = np.random.default_rng(0), np.arange(20_000)
+    label = rng.random(len(minutes)) < 0.4
+    wrong = rng.random(len(minutes)) < np.where((minutes > 12_000) & (minutes < 15_000), 0.45, 0.05)
+    rows = {"timestamp": 1_767_225_600 + 60 * minutes, "label": label, "prediction": label ^ wrong}
+    pd.DataFrame(rows).to_parquet("rows.parquet")
+    monkeypatch.setattr("mccmon.order.EVENTS_AT_ONCE", 3_000)
+    alone = run("rows.parquet").task
+    monkeypatch.setattr("mccmon.replay.run._WORTH_A_HELPER", 0)
+    assert [change["alert"] for change in alone["history"]].count("drift") == 2
+    assert run("rows.parquet").task == alone
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
