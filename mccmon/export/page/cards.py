@@ -13,7 +13,7 @@ from mccmon.export.page.trend import trends
 from mccmon.export.status.detail import Judged, JudgedSlice, details_of, intervals
 from mccmon.export.status.document import ModelStatus, WindowDetail, WindowFigures
 from mccmon.query.answer import answer
-from mccmon.query.cells import CellReader
+from mccmon.query.cells import CellReader, has_times
 from mccmon.query.document import GateAnswer
 from mccmon.query.gate import gate
 from mccmon.query.groups import Groups
@@ -69,7 +69,7 @@ def _selection(task: TaskSnapshot, models: Sequence[ModelStatus], focus: Focus) 
             if all(m.windows[name].pairs >= m.windows[window].pairs for m in models)
         )
         window = next(holding, ALL)
-    if window not in view.lengths or view.now == NO_TIME:
+    if window not in view.lengths or view.now == NO_TIME or not has_times(task):
         return replace(selection, models=names)
     length, usual_delay = view.lengths[window], (task.delays.bound(0.5) or 0) * SECOND
     start = view.now - length - (view.settings.outcomes.settle_after or 0)
