@@ -280,6 +280,7 @@ def _look_ahead(memory: Memory, soon: Any, later: Any, last: Any) -> None:
     prefetch(memory.entries, memory.heads[slot_of(memory, later.id)])
     first = memory.heads[slot_of(memory, soon.id)]
     prefetch(memory.entries, memory.entries[max(first, 0)].next)
+    prefetch(memory.slices, first * memory.slices.shape[1])
 
 
 @loop
@@ -297,7 +298,9 @@ def join(
     for done in range(len(order)):
         if cursor.entries >= most_entries or max(cursor.changes, cursor.touched) >= most_changes:
             return done
-        if done + 3 * _AHEAD < len(order):
+        if done + 5 * _AHEAD < len(order):
+            prefetch(events, order[done + 5 * _AHEAD])
+            prefetch(slices, order[done + _AHEAD] * slices.shape[1])
             soon, later, last = order[done + _AHEAD], order[done + 2 * _AHEAD], order[done + 3 * _AHEAD]
             _look_ahead(memory, events[soon], events[later], events[last])
         event = events[order[done]]
