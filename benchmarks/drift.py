@@ -4,18 +4,15 @@ python -m benchmarks.drift [--seeds N] [PART...]
 """
 
 import argparse
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.drift_lives import LIVES, Life, Traffic, pages
+from benchmarks.drift_lives import LIVES, Life, pages
 from benchmarks.drift_streams import STREAMS, from_day, real, spoiled
 from mccmon import mcc
 from mccmon.alerts.learned import LEARNED_ALERTS
-from mccmon.events import ABSENT, Coded
-from mccmon.task import Task, warm_up
 
 FIRST_SEED = 1_000
 """The detector's constants were chosen on lower seeds."""
@@ -114,26 +111,35 @@ def real_streams(seeds):
 
 
 def cost(seeds):
-    """CPU time for an event with 100 models and five slices of 20 values, after decoding."""
-    warm_up()
-    for days, per_day in ((10, 50_000), (4, 250_000)):
-        x = Traffic(seeds[0], days, per_day)
-        life = x.life(model=x.pick(np.ones(100)))
-        events, names = life.events(), [f"s{number}" for number in range(20)]
-        codes = np.where(events.predicted.codes == ABSENT, ABSENT, x.rng.integers(20, size=(5, len(events))))
-        events = replace(events, slices=tuple(Coded(each.astype(np.int32), names) for each in codes))
-        each = []
-        for enabled in (True, False):
-            settings = life.settings(**{name: {"enabled": enabled} for name in (*LEARNED_ALERTS, "stalled")})
-            task = Task("cost", settings.model_copy(update={"slices": tuple("abcde"), "windows": None}))
-            began = time.process_time()
-            for start in range(0, len(events), 50_000):
-                part = events[start : start + 50_000]
-                task.read([("events", part)], int(part.arrival[-1]))
-            each.append((time.process_time() - began) / len(events) * 1e9)
-        print(
-            f"| {per_day:,} a day | {each[0]:.0f} ns with the alerts | {each[1]:.0f} ns without |", flush=True
-        )
+    """CPU time of `mccmon run` for an event of 100 models with five slices, read from Kafka.
+
+    Runs with and without the default alerts take turns, once for each seed. The figures are medians.
+    """
+    from benchmarks import meter
+    from benchmarks.traffic import SLICES, Backlog, Shape
+
+    off = {name: {"enabled": False} for name in (*LEARNED_ALERTS, "stalled")}
+
+    def each_event(topics, backlog, alerts):
+        with meter.Metered(broker, topics, {"slices": [*SLICES], **alerts}) as daemon:
+            starting = daemon.serve_before_reading()
+            metrics = daemon.read(len(backlog))
+            seconds = daemon.finish() - starting
+        meter.check_counts(metrics, backlog)
+        return seconds / len(backlog) * 1e6
+
+    with meter.start_broker() as broker:
+        for per_second, earlier_days in ((30, 9), (1, 0)):
+            shape = Shape(models=100, slices=5)
+            backlog = Backlog.until_now(1_000_000, shape, per_second=per_second, earlier_days=earlier_days)
+            topics = backlog.send(broker).topics
+            rounds = np.array([[each_event(topics, backlog, alerts) for alerts in ({}, off)] for _ in seeds])
+            (on, without), lost = np.median(rounds, axis=0), 1 - rounds[:, 1] / rounds[:, 0]
+            print(
+                f"| {per_second} a second | {on:.2f} µs with the alerts | {without:.2f} µs without "
+                f"| {np.median(lost):.1%} of throughput ({lost.min():.1%} to {lost.max():.1%}) |",
+                flush=True,
+            )
 
 
 PARTS = {"race": race, "steps": steps, "real": real_streams, "cost": cost}

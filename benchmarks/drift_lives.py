@@ -164,6 +164,14 @@ def regions_differ(x):
     return x.life(0.08 * region, region=region)
 
 
+@life(days=30, per_day=6_000)
+def some_regions_have_one_class(x):
+    """In one nothing is ever flagged, in one nothing is positive, and in one both."""
+    region = x.pick(REGIONS)
+    x.actual = x.actual * ~np.isin(region, (2, 3)) * ((region != 1) | x.some(0.1))
+    return x.life(predicted=x.predict() * ~np.isin(region, (1, 3)), region=region)
+
+
 @life()
 def weekends_are_weak(x):
     return x.life(0.25 * x.weekend)
@@ -339,6 +347,12 @@ def backfill_comes_during_a_fall(x):
 def guessing_from_the_start(x):
     x.fault = 0
     return x.fails(x.life(1.0, model=x.t), notice=9)
+
+
+@life(days=25, per_day=6_000)
+def small_region_guesses_from_the_start(x):
+    x.fault, region = 0, x.pick(REGIONS)
+    return x.fails(x.life(1.0 * (region == 6), region=region), notice=21)
 
 
 @life(days=24, per_day=12_000, positives=(0.4, 0.9))

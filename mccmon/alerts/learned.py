@@ -8,29 +8,24 @@ from typing import Any
 import numpy as np
 
 from mccmon.alerts.alert import TASK_WIDE, Alert, State, Transition
-from mccmon.alerts.drift.explain import Explainer
-from mccmon.alerts.drift.incidents import ACCEPTED, LEFT, RECOVERED
-from mccmon.alerts.drift.kernels.records import BY_LABEL, DAILY, MODEL, NO_SKILL, TASK, WEEK
-from mccmon.alerts.drift.watch import Rules, Watch
+from mccmon.alerts.drift.explain import Explainer, Facts
+from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS
+from mccmon.alerts.drift.kernels.normal import FIRST_TRIALS
+from mccmon.alerts.drift.kernels.records import BY_LABEL, HOURLY, MODEL, NO_SKILL, TASK, WEEK
+from mccmon.alerts.drift.kernels.scan import LEAST_SKILL
+from mccmon.alerts.drift.watch import Watch
 from mccmon.alerts.drift.words import describe
-from mccmon.base.durable import Change, Composite, Durable, Stored
-from mccmon.base.time import DAY, NEVER, from_datetime
+from mccmon.base.durable import Composite, Durable, Obsolete
+from mccmon.base.time import NEVER, from_datetime
 from mccmon.join.recoding import NamesInUse, Recoding
-from mccmon.settings.task import TaskSettings
 from mccmon.windows.counts import TaskCounts
 from mccmon.windows.observations import Observations
 
 LEARNED_ALERTS = ("drift", "no_skill", "prediction_shift")
-_PAIRS, _PREDICTIONS = "series/pairs", "series/predictions"
 _MOST_BYTES = 256 * 2**20
 """For the series of one watch, where no budget says otherwise: in a replay."""
 _UNWATCHED = "It is watched only as part of the task: there is no room for more. Raise `window_memory`."
 _UNSEEN = "Learning what is normal: waiting for its first events."
-_ENDINGS = {
-    RECOVERED: "It has recovered.",
-    LEFT: "What was at fault has left the traffic.",
-    ACCEPTED: "The settings have accepted it.",
-}
 
 
 class Learned(Composite):
@@ -38,39 +33,39 @@ class Learned(Composite):
         """`tell` is called the moment that an incident opens or closes."""
         settings = self._settings = counts.settings
         self._windows, self._vocabularies, self._tell = counts.windows, counts.vocabularies, tell
+        # Thresholds ask the watch of the pairs what a backfill is.
+        pairs = settings.drift.enabled or settings.no_skill.enabled or settings.alerts
         self._watches = {
-            rules.key: Watch(rules, self._is_apart, partial(self._report, rules.key), self._room)
-            for rules in _rules(settings)
+            shares: Watch(settings, shares, self._is_apart, partial(self._report, shares), self._room)
+            for shares, needed in ((False, pairs), (True, settings.prediction_shift.enabled))
+            if needed
         }
-        self._settles = settings.outcomes.settle_after or 0
-        self._obsolete: list[str] = []
+        # What a disabled alert learned would miss the changes of names to come.
+        kept = tuple(watch.key.removeprefix("series/") for watch in self._watches.values())
+        self._obsolete = Obsolete(
+            "series/", lambda key: key.startswith(kept) and not key.endswith("inherited")
+        )
 
     @property
     def backfill_after(self) -> int:
         """A label that took longer than this is a backfill, and says nothing of the present."""
-        watch = self._watches.get(_PAIRS)
+        watch = self._watches.get(False)
         return min(int(watch.table.watch["backfill_after"]) * watch.tick, NEVER) if watch else NEVER
 
     def observe(self, observations: Observations, now: int, settled: bool = False) -> None:
-        """Pairs that have to settle are observed once they have, on a clock that is that much behind."""
-        for key, watch in self._watches.items():
-            if settled == bool(self._lag(key)):
-                watch.observe(observations, now - self._lag(key))
+        for watch in self._watches.values():
+            if settled == bool(watch.lag):
+                watch.observe(observations, now)
 
-    def wait(self, now: int, withheld: Iterable[int]) -> None:
-        """Time has passed. The pairs of the `withheld` models are left out from now on."""
-        for key, watch in self._watches.items():
-            if key == _PAIRS:
-                watch.silence(withheld)
-            watch.wait(now - self._lag(key))
+    def wait(self, now: int, withheld: list[int]) -> None:
+        for watch in self._watches.values():
+            watch.wait(now, withheld)
 
     def alerts(self) -> Iterator[Alert]:
-        for key, watch in self._watches.items():
-            firing = {
-                (a.name, a.model): a for a in (self._firing(key, lead) for lead in watch.incidents.leaders)
-            }
-            yield from firing.values()
-            yield from (a for a in self._quiet(key) if (a.name, a.model) not in firing)
+        for watch in self._watches.values():
+            firing = [self._firing(watch, lead) for lead in watch.incidents.leaders]
+            alerts = {(alert.name, alert.model): alert for alert in (*self._quiet(watch), *firing)}
+            yield from (alert for alert in alerts.values() if getattr(self._settings, alert.name).enabled)
 
     def mark_in_use(self, used: NamesInUse) -> None:
         for watch in self._watches.values():
@@ -83,142 +78,99 @@ class Learned(Composite):
             watch.recode(recoding)
 
     def parts(self) -> Iterable[Durable]:
-        return self._watches.values()
-
-    def restore(self, stored: Stored) -> None:
-        super().restore(stored)
-        # What a disabled alert learned would miss the changes of names to come.
-        disabled = tuple(f"{key}/" for key in (_PAIRS, _PREDICTIONS) if key not in self._watches)
-        self._obsolete = [key for key in stored if key.startswith(disabled)]
-
-    def changes(self) -> Iterator[Change]:
-        yield from ((key, None) for key in self._obsolete)
-        yield from super().changes()
-
-    def saved(self) -> None:
-        super().saved()
-        self._obsolete = []
+        return [*self._watches.values(), self._obsolete]
 
     def _room(self, table: object, used: int) -> int:
         return self._windows.budget.for_series(table, used) if self._windows.budget else _MOST_BYTES
 
-    def _lag(self, key: str) -> int:
-        return self._settles if key == _PAIRS else 0
-
     def _is_apart(self, model: int) -> bool:
         return self._vocabularies.models.names[model] in (*self._settings.shadow, *self._settings.retired)
 
-    def _model(self, key: str, row: int) -> str:
-        code = self._watches[key].table.series[row]["code"]
-        return TASK_WIDE if row == TASK else self._vocabularies.models.names[code]
-
-    def _name(self, key: str, lead: int) -> str:
-        no_skill = self._watches[key].table.series[lead]["measure"] == NO_SKILL
-        return "prediction_shift" if key == _PREDICTIONS else "no_skill" if no_skill else "drift"
+    def _model(self, watch: Watch, row: int) -> str:
+        return TASK_WIDE if row == TASK else self._vocabularies.models.names[watch.table.series[row]["code"]]
 
     def _alert(self, name: str, model: str, state: State, message: str = "", **more: Any) -> Alert:
         return Alert(name, model, getattr(self._settings, name).severity, state, message, **more)
 
-    def _report(self, key: str, lead: int, ending: str | None) -> None:
-        watch = self._watches[key]
-        time = int(watch.table.watch["now"]) * watch.tick + self._lag(key)
-        model, name = self._model(key, watch.table.series[lead]["at_fault"]), self._name(key, lead)
+    def _report(self, shares: bool, lead: int, ending: str | None) -> None:
+        watch = self._watches[shares]
+        time, series = int(watch.table.watch["now"]) * watch.tick + watch.lag, watch.table.series[lead]
+        model, name = self._model(watch, series["at_fault"]), _name(watch, series["measure"])
         if ending:
-            self._tell(Transition(time, model, name, False, _ENDINGS[ending]))
+            self._tell(Transition(time, model, name, False, ending))
         elif model not in self._settings.retired:
-            alert = self._firing(key, lead)
+            alert = self._firing(watch, lead)
             since = from_datetime(datetime.fromisoformat(alert.details["since"]))
             self._tell(Transition(time, model, name, True, alert.message, since))
 
-    def _firing(self, key: str, lead: int) -> Alert:
-        table = self._watches[key].table
-        facts = Explainer(table, self._vocabularies.freeze(), self._settings.slices).facts(lead)
-        name, model = self._name(key, lead), self._model(key, table.series[lead]["at_fault"])
-        if name == "drift":
-            facts["dispersion"] = self._normal(key, lead)["dispersion"]
-        return self._alert(
-            name, model, State.FIRING, describe(facts, model), value=facts.get("mcc"), details=facts
-        )
+    def _firing(self, watch: Watch, lead: int) -> Alert:
+        series = watch.table.series[lead]
+        facts = Explainer(watch.table, self._vocabularies.freeze(), self._settings.slices).facts(lead)
+        name, model = _name(watch, series["measure"]), self._model(watch, series["at_fault"])
+        facts = _normal(watch, lead) | facts if name == "drift" else facts
+        message = describe(facts, model)
+        return self._alert(name, model, State.FIRING, message, value=facts.get("mcc"), details=facts)
 
-    def _normal(self, key: str, row: int) -> dict[str, Any]:
-        table = self._watches[key].table
-        reference = table.series[row]["reference"]
-        normal = table.arrays.measures[reference, 0]
-        if not normal["days"]:
-            return {"normal_mcc": None, "dispersion": None}
-        facts = {
-            "normal_mcc": float(2 * normal["normal"] - 1),
-            "dispersion": float(normal["dispersion"][DAILY]),
-        }
-        return facts | ({"reference_of": "task"} if reference != row else {})
-
-    def _quiet(self, key: str) -> Iterator[Alert]:
+    def _quiet(self, watch: Watch) -> Iterator[Alert]:
         """The alerts of each model, and of a task with several, as they are while they do not fire."""
-        watch = self._watches[key]
-        table, models = watch.table, watch.table.where(kind=MODEL)
-        rows = np.append(models, TASK) if len(models) > 1 else models
-        for code, model in enumerate(self._vocabularies.models.names):
-            if (
-                model
-                and table.arrays.rows[MODEL, code] <= 0
-                and (key != _PAIRS or self._settings.drift.enabled)
-            ):
-                state, message = (State.NO_DATA, _UNWATCHED) if table.is_full else (State.LEARNING, _UNSEEN)
-                yield self._alert("drift" if key == _PAIRS else "prediction_shift", model, state, message)
-        week = table.sums(rows, BY_LABEL, table.watch["now"] - WEEK)
-        values, trials = (each[:, 0].tolist() for each in table.read(rows, week))
-        for row, value, worth in zip(rows.tolist(), values, trials, strict=True):
-            model, (state, message, progress) = self._model(key, row), self._standing(key, row, worth)
-            if key == _PREDICTIONS:
-                yield self._alert("prediction_shift", model, state, message, progress=progress)
-                continue
-            if self._settings.drift.enabled:
-                mcc = 2 * value - 1 if state is State.OK and worth >= 20 else None
-                details = self._normal(key, row)
-                yield self._alert(
-                    "drift", model, state, message, value=mcc, progress=progress, details=details
-                )
-            if self._settings.no_skill.enabled:
-                is_quiet = state in (State.OK, State.LEARNING) and not table.series[row]["state"]
-                yield self._alert(
-                    "no_skill", model, State.OK if is_quiet else State.NO_DATA, "" if is_quiet else _DEFERS
-                )
-
-    def _standing(self, key: str, row: int, trials: float) -> tuple[State, str, float | None]:
-        watch = self._watches[key]
-        series = watch.table.series[row]
-        has_normal = watch.table.arrays.measures[series["reference"], 0]["days"] > 0
-        if series["state"] and has_normal:
-            owner = self._model(key, watch.table.series[series["leader"]]["at_fault"])
-            return (
-                State.PENDING,
-                f"It is part of the incident of {f'model {owner}' if owner else 'the task'}.",
-                None,
-            )
-        if series["silenced"]:
-            return State.NO_DATA, "MCC is withheld.", None
-        if has_normal:
-            return State.OK, "", None
-        progress, lacking = watch.learner.progress(row, trials)
-        subject = "the normal share of each predicted class" if key == _PREDICTIONS else "the normal MCC"
-        return State.LEARNING, f"Learning {subject}: waiting for {lacking}.", progress
-
-
-_DEFERS = "Another alert tells of this trouble."
-
-
-def _rules(settings: TaskSettings) -> Iterator[Rules]:
-    drift, shift = settings.drift, settings.prediction_shift
-    if drift.enabled or settings.no_skill.enabled or settings.alerts:  # Thresholds ask what is a backfill.
-        yield Rules(
-            _PAIRS,
-            shares=False,
-            day=min(DAY, drift.learn_for // 2),
-            learn_for=drift.learn_for if drift.enabled else None,
-            reference_from=drift.reference_from,
-            false_alarm_every=drift.false_alarm_every,
-            no_skill=settings.no_skill.enabled,
-            slices=len(settings.slices) if drift.enabled else 0,
+        table, models, name = watch.table, watch.table.where(kind=MODEL), _name(watch)
+        unwatched = (
+            (State.LEARNING, _UNSEEN) if len(table.series) < table.most_rows else (State.NO_DATA, _UNWATCHED)
         )
-    if shift.enabled:
-        yield Rules(_PREDICTIONS, True, min(DAY, shift.learn_for // 7), shift.learn_for, shift.reference_from)
+        for code, model in enumerate(self._vocabularies.models.names):
+            if model and table.rows[MODEL, code] <= 0:
+                yield self._alert(name, model, *unwatched)
+        rows = np.append(models, TASK) if len(models) > 1 else models
+        weeks = table.read(rows, table.sums(rows, BY_LABEL, table.watch["now"] - WEEK))[1][:, 0]
+        for row, (value, trials) in zip(rows.tolist(), weeks[["value", "trials"]].tolist(), strict=True):
+            model, (state, message, progress) = self._model(watch, row), self._standing(watch, row, trials)
+            if watch.shares:
+                yield self._alert(name, model, state, message, progress=progress)
+                continue
+            mcc, normal = (
+                2 * value - 1 if state is State.OK and trials >= LEAST_TRIALS else None,
+                _normal(watch, row),
+            )
+            yield self._alert(name, model, state, message, value=mcc, progress=progress, details=normal)
+            if state in (State.OK, State.LEARNING) and not table.series[row]["state"]:
+                yield self._alert("no_skill", model, State.OK)
+            else:
+                yield self._alert("no_skill", model, State.NO_DATA, "Another alert tells of this trouble.")
+
+    def _standing(self, watch: Watch, row: int, trials: float) -> tuple[State, str, float | None]:
+        """A series' state, why, and how near it is to its first normal. `trials` are its last week's."""
+        table, series = watch.table, watch.table.series[row]
+        has_normal = table.series[series["reference"]]["days"] > 0
+        if series["state"] and has_normal:
+            owner = self._model(watch, table.series[series["leader"]]["at_fault"])
+            whose = f"model {owner}" if owner else "the task"
+            return State.PENDING, f"It is part of the incident of {whose}.", None
+        if series["silenced"] or has_normal:
+            return (State.NO_DATA, "MCC is withheld.", None) if series["silenced"] else (State.OK, "", None)
+        age, ripens = int(table.watch["now"] - max(series["start"], series["first"])), table.watch["ripens"]
+        share, lacking = min(
+            (
+                (age - ripens) / table.watch["learn_for"],
+                "label delay to level off" if age < ripens else "time to pass",
+            ),
+            (
+                trials / FIRST_TRIALS,
+                "more predictions" if watch.shares else "more pairs outside the most common class",
+            ),
+            (1, "more days" if watch.shares else f"more days with an MCC surely over {LEAST_SKILL / 2}"),
+        )
+        subject = "the normal share of each predicted class" if watch.shares else "the normal MCC"
+        return State.LEARNING, f"Learning {subject}: waiting for {lacking}.", float(min(max(share, 0), 0.99))
+
+
+def _name(watch: Watch, measure: int = 0) -> str:
+    return "prediction_shift" if watch.shares else "no_skill" if measure == NO_SKILL else "drift"
+
+
+def _normal(watch: Watch, row: int) -> Facts:
+    reference = watch.table.series[row]["reference"]
+    normal = watch.table.arrays.measures[reference, 0]
+    if not watch.table.series[reference]["days"]:
+        return {"normal_mcc": None, "dispersion": None}
+    facts = {"normal_mcc": float(2 * normal["normal"] - 1), "dispersion": float(normal["dispersion"][HOURLY])}
+    return facts | ({"reference_of": "task"} if reference != row else {})

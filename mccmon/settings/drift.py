@@ -38,7 +38,7 @@ class DriftSettings(Section):
 
 class NoSkillSettings(Section):
     enabled: bool = True
-    """Whether to alert when a model that has no normal is surely no better than guessing."""
+    """Whether to alert when a model or slice value that has no normal is surely no better than guessing."""
     severity: Severity = "warning"
     """The alert's `severity` label."""
 

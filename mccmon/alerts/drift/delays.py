@@ -1,25 +1,24 @@
 """What the labels' delays say: which labels are a backfill, and when a young series' are a fair sample."""
 
+from typing import Any
+
 import numpy as np
 
 from mccmon.alerts.drift.kernels.records import DAY
-from mccmon.alerts.drift.table import SeriesTable
 from mccmon.base.arrays import Floats
 
 
-def learn_delays(table: SeriesTable) -> None:
-    """Take in the delays since the last call. They are kept by actual class, right and wrong apart."""
-    delays, watch = table.arrays.delays, table.watch
-    today, usual, reach = delays["today"], delays["usual"], delays["reach"]
-    if not (heard := today[..., 0] > 0).any():
+def learn_delays(watch: Any) -> None:
+    """Take the delays since the last call into a WATCH record."""
+    new, usual, reach = watch["new_delays"], watch["delays"], watch["reach"]
+    if not (heard := new[..., 0] > 0).any():
         return
-    mean, spread = _moments(today)
+    mean, spread = _moments(new)
     # The reach follows a lasting change within days, but one lot of old labels hardly moves it.
     ceiling = np.where(usual[..., 0] > 0, 1.5 * reach + DAY / 2, np.inf)
     reach[heard] = np.clip(mean + 2 * spread, 0.9 * reach, ceiling)[heard]
     ordinary = heard & (mean <= ceiling)
-    usual[ordinary] = (0.8 * usual + today)[ordinary]
-    today[:] = 0
+    usual[ordinary], new[:] = (0.8 * usual + new)[ordinary], 0
     watch["backfill_after"] = 3 * reach.max() + 2 * DAY
 
     (mean, spread), (overall, overall_spread) = _moments(usual), _moments(usual.sum(axis=(0, 1)))

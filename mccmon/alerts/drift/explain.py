@@ -8,6 +8,7 @@ import numpy as np
 
 from mccmon.alerts.drift.kernels.measures import SCALE, correlation
 from mccmon.alerts.drift.kernels.records import (
+    BY_LABEL,
     BY_PREDICTION,
     CORRECT,
     FALL,
@@ -18,6 +19,7 @@ from mccmon.alerts.drift.kernels.records import (
     MODEL,
     MOST_CLASSES,
     NO_SKILL,
+    NORMAL,
     TASK,
 )
 from mccmon.alerts.drift.kernels.scan import has_left
@@ -67,20 +69,17 @@ class Explainer:
         others = table.where(kind=MODEL, shadow=False)
         beside = table.sums(others[others != series["at_fault"]], BY_PREDICTION, series["since"]).sum(axis=0)
         if series["at_fault"] != TASK and _actual(beside).sum() > _actual(fall).sum() / 10 + 100:
-            facts["beside_mcc"] = _mcc(table.adjusted(TASK, beside))
+            facts["beside_mcc"] = _mcc(table.read(TASK, beside)[0])
         return facts
 
     def _fall(self, row: int) -> Floats:
-        return self.table.adjusted(row, self.table.arrays.buckets[row, FALL, BY_PREDICTION])
+        return self.table.read(row, self.table.arrays.buckets[row, FALL, BY_PREDICTION])[0]
 
     def _normal(self, rows: int | Ints) -> Floats:
         """A series without a normal is held to the task's."""
-        arrays = self.table.arrays
-        reference = arrays.series["reference"][rows]
-        normal: Floats = arrays.classes["normal"][
-            np.where(arrays.measures["days"][reference, 0], reference, TASK)
-        ]
-        return normal
+        table, reference = self.table, self.table.series["reference"][rows]
+        reference = np.where(table.series["days"][reference], reference, TASK)
+        return table.read(reference, table.arrays.buckets[reference, NORMAL, BY_LABEL])[0]
 
     def _class(self, column: Any) -> str:
         return listing([name for name in self.names.classes[column::MOST_CLASSES] if name], 3)
@@ -148,7 +147,7 @@ class Explainer:
 
     def _parts(self, kind: int, since: int) -> tuple[Ints, Floats]:
         rows = self.table.where(kind=kind, shadow=False)
-        return rows, self.table.adjusted(rows, self.table.sums(rows, BY_PREDICTION, since))
+        return rows, self.table.read(rows, self.table.sums(rows, BY_PREDICTION, since))[0]
 
     def _slices_to_blame(self, since: int) -> Iterator[Facts]:
         for index, name in enumerate(self.slices):

@@ -5,38 +5,40 @@ opened with, since to Alertmanager an alert with another label is another alert.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from mccmon.alerts.drift.kernels.buckets import edges
+from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS
 from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CALM,
-    CORRECT,
     DAY,
     FALL,
     FOLLOWS,
     HOUR,
     LEADS,
-    MISSED,
     MODEL,
     NO_SKILL,
     TASK,
 )
-from mccmon.alerts.drift.kernels.scan import LEAST_SKILL, LEAST_TRIALS, SUSPICIOUS, has_left
+from mccmon.alerts.drift.kernels.scan import CLEAR, LEAST_SKILL, SURE, SUSPICIOUS, has_left
 from mccmon.alerts.drift.table import SeriesTable
-from mccmon.alerts.drift.variance import angles
 from mccmon.base.arrays import Floats, Ints
-from mccmon.base.time import NO_TIME
 
-_STILL_LOW, _AFFECTED, _EXPLAINS = 3.0, 1.5, 4.0
+_AFFECTED = 1.5
 """In standard deviations."""
 
-RECOVERED, LEFT, ACCEPTED = "recovered", "left", "accepted"
+RECOVERED, LEFT = "It has recovered.", "What was at fault has left the traffic."
 
 Report = Callable[[int, str | None], None]
 """Is told the row that leads an incident, when it has opened or, with the reason, just before it closes."""
+
+
+def angles(proportions: Any) -> Any:
+    return 2 * np.arcsin(np.sqrt(np.clip(proportions, 0, 1)))
 
 
 class Incidents:
@@ -52,211 +54,163 @@ class Incidents:
         series = self._table.series
         rows = np.flatnonzero(series["signal"])
         # Recoveries first, as they may clear other series. Then the task, and the clearest fall.
-        for row in rows[
-            np.lexsort((-series["signal"][rows], rows != TASK, series["state"][rows] == CALM))
-        ].tolist():
+        for row in rows[np.lexsort((-series["signal"][rows], rows != TASK, series["state"][rows] == CALM))]:
             if series["signal"][row]:
                 series["signal"][row] = 0
-                (self._fell if series["state"][row] == CALM else self._recovered)(row)
+                (self._fell if series["state"][row] == CALM else self._recovered)(int(row))
 
     def review(self) -> None:
         """Once an hour: end the incidents of what has left the traffic, and date the others more exactly."""
-        table, now = self._table, self._table.watch["now"]
+        table = self._table
         for lead in self.leaders:
             series = table.series[lead]
             gone = [row for row in (lead, int(series["at_fault"])) if has_left(table.arrays, row)]
             if gone and table.series[gone[0]]["last"] >= series["counts_from"]:
                 self.leave(lead, gone[0])
-            elif now >= series["review_at"] and series["measure"] != NO_SKILL:
-                series["review_at"] = 2 * now - series["opened"]
+            else:
                 self._date(lead)
-
-    def close(self, lead: int, reason: str, counts_from: int) -> None:
-        """End an incident. The series that it touched start afresh, so that its pairs open no other."""
-        series, onset = self._table.series, self._table.series[lead]["onset"]
-        self._report(lead, reason)
-        touched = (series["kind"] != MODEL) | (series[lead]["at_fault"] == TASK)
-        calm = np.flatnonzero((series["state"] == CALM) & touched & ~series[lead]["shadow"])
-        low = self._low_since(calm, onset, 0.0) > _AFFECTED
-        self.restart(
-            np.array([lead, series[lead]["at_fault"] or lead, *self._followers(lead), *calm[low]]),
-            counts_from,
-        )
-
-    def restart(self, rows: Ints, counts_from: int) -> None:
-        series = self._table.series
-        series["state"][rows], series["signal"][rows], series["changed"][rows] = CALM, 0, True
-        series["calm_from"][rows] = self._table.watch["now"]
-        series["counts_from"][rows] = np.maximum(series["counts_from"][rows], counts_from)
-
-    def _fell(self, row: int) -> None:
-        row = self._widest(row)
-        series = self._table.series[row]
-        suspect = self._suspect(row)
-        lead = next((lead for lead in self.leaders if self._is_part_of(lead, row, suspect)), row)
-        series["state"], series["leader"], series["at_fault"] = (
-            LEADS if lead == row else FOLLOWS,
-            lead,
-            suspect,
-        )
-        series["opened"] = self._table.watch["now"]
-        self._begin(row, series["edge"], series["edge"] - self._table.watch["lag"])
-        self._date(row)
-        if lead == row:
-            series["review_at"] = series["opened"] + HOUR
-            self._report(row, None)
-
-    def _widest(self, row: int) -> int:
-        """A slice value may be the first to show a fall that the whole task shares. Then it is the task's."""
-        table, series, rows = self._table, self._table.series, np.array([row, TASK])
-        if series[row]["kind"] <= MODEL or series[TASK]["state"] != CALM:
-            return row
-        edge, measure = series[row]["edge"], series[row]["measure"]
-        normals, values = (
-            table.arrays.measures[rows, measure],
-            table.read(rows, table.sums(rows, BY_LABEL, edge))[0],
-        )
-        own, shared = normals["normal"] - values[:, measure]
-        if not normals["stake"].all() or shared < 0.6 * own:
-            return row
-        series[TASK]["edge"], series[TASK]["measure"], series[TASK]["signal"] = edge, measure, 0
-        return TASK
-
-    def _is_part_of(self, lead: int, row: int, suspect: int) -> bool:
-        series = self._table.series
-        incident, fall = series[lead], series[row]
-        if (incident["measure"] == NO_SKILL) != (fall["measure"] == NO_SKILL):
-            return False
-        if incident["at_fault"] == suspect or incident["shadow"] or fall["shadow"]:
-            return bool(incident["at_fault"] == suspect)
-        began_before = fall["edge"] <= incident["opened"]
-        if series[TASK]["state"] != CALM and series[TASK]["leader"] == lead:
-            unproven = any(series[each]["reference"] != each for each in (row, suspect))
-            spread = incident["at_fault"] == TASK or has_left(self._table.arrays, incident["at_fault"])
-            return bool(began_before or spread or unproven)
-        return bool(began_before and TASK in (incident["at_fault"], suspect))
-
-    def _suspect(self, row: int) -> int:
-        """The model that explains a fall better than all models together do, or else the task."""
-        table, series = self._table, self._table.series
-        fall = series[row]
-        models = table.where(kind=MODEL, shadow=False)
-        if fall["kind"] == MODEL:  # The fall of another, which is known already, says nothing of this one's.
-            models = models[series["state"][models] == CALM]
-        if fall["shadow"] or not len(models):
-            return row if fall["shadow"] else TASK
-        sums = table.sums(models, BY_LABEL, fall["edge"])
-        weights = sums[..., [CORRECT, MISSED]].sum(axis=(1, 2))
-        if weights.max() > 0.99 * weights.sum() and (
-            fall["kind"] != MODEL or models[weights.argmax()] == row
-        ):
-            suspect = int(models[weights.argmax()])
-        elif fall["measure"] == NO_SKILL:
-            suspect = row if 2 * table.read(TASK, sums.sum(axis=0))[0][0] - 1 > LEAST_SKILL else TASK
-        else:
-            normals = table.arrays.measures[series["reference"][models], fall["measure"]]
-            value, trials = (each[:, fall["measure"]] for each in table.read(models, sums))
-            trials = trials * (normals["stake"] > 0)
-            lost = (angles(normals["normal"]) - angles(value)) * trials
-            alone, together = lost / np.sqrt(trials + 1e-9), lost.sum() / np.sqrt(trials.sum() + 1e-9)
-            if fall["kind"] == MODEL:
-                return row if alone[models == row][0] >= together else TASK
-            suspect = int(models[alone.argmax()])
-            # Among many models with few pairs, one looks worst by chance, but holds little of the loss.
-            stands_out = trials[alone.argmax()] >= LEAST_TRIALS and alone.max() >= max(together, _EXPLAINS)
-            is_clear = stands_out or series[suspect]["state"] != CALM
-            suspect = suspect if is_clear and lost[alone.argmax()] > lost.sum() / 2 else TASK
-        return TASK if has_left(table.arrays, suspect) else suspect
-
-    def _recovered(self, lead: int) -> None:
-        """The incident is over, unless a series that follows is still low. Then that one leads."""
-        table, now = self._table, self._table.watch["now"]
-        followers, edge = self._followers(lead), table.series[lead]["edge"]
-        low = self._low_since(followers, edge)
-        if low.max(initial=0) > _STILL_LOW:
-            self._hand_over(lead, int(followers[low.argmax()]))
-            self.restart(np.array([lead]), now - table.watch["lag"])
-        else:
-            self.close(lead, RECOVERED, now - table.watch["lag"])
 
     def leave(self, lead: int, gone: int) -> None:
         """The incident is over, unless the task fell too and what serves now has yet to prove better."""
         series = self._table.series
-        if series[gone]["kind"] > MODEL and len(followers := self._followers(lead)):
-            self._hand_over(lead, int(followers[0]))  # The fall was wider than this slice value.
-            return
         onset, after = series[lead]["onset"], series[gone]["last"] + 1
         serving = series[(series["kind"] == MODEL) & ~series["shadow"] & (series["last"] >= after)]
-        unproven = (serving["state"] == FOLLOWS) | (serving["first"] > series[gone]["first"]) & (
-            serving["reference"] == TASK
-        )
-        if series[TASK]["state"] != CALM:
-            fell = series[TASK]["leader"] == lead
-        else:
-            fell = self._low_since(np.array([TASK]), onset)[0] > SUSPICIOUS
-        if not (fell and unproven.any() and series[gone]["kind"] == MODEL and not series[gone]["shadow"]):
+        newer = (serving["first"] > series[gone]["first"]) & (serving["reference"] == TASK)
+        unproven = series[gone]["kind"] > MODEL or (newer | (serving["state"] == FOLLOWS)).any()
+        is_low = series[TASK]["state"] == CALM and self._low_since(TASK, onset) > SUSPICIOUS
+        if series[gone]["shadow"] or not (unproven and (is_low or self._has_the_task(lead))):
             self.close(lead, LEFT, after)
             return
         if lead != TASK:
             series[TASK]["measure"] = series[lead]["measure"]
-            self._begin(TASK, onset, series[lead]["since"])
+            self._begin(TASK, BY_LABEL, onset)
+            self._begin(TASK, BY_PREDICTION, series[lead]["since"])
             self._hand_over(lead, TASK)
         series[TASK]["counts_from"] = after
+
+    def close(self, lead: int, reason: str, counts_from: int) -> None:
+        """End an incident. The series that it touched start afresh, so that its pairs open no other."""
+        series, at_fault = self._table.series, self._table.series[lead]["at_fault"]
+        self._report(lead, reason)
+        touched = ((series["kind"] != MODEL) | (at_fault == TASK)) & ~series[lead]["shadow"]
+        calm = np.flatnonzero((series["state"] == CALM) & touched)
+        low = calm[self._low_since(calm, series[lead]["onset"], 0.0) > _AFFECTED]
+        self.restart([lead, at_fault or lead, *self._followers(lead), *low], counts_from)
+
+    def restart(self, rows: Any, counts_from: int) -> None:
+        series = self._table.series
+        series["state"][rows], series["signal"][rows], series["changed"][rows] = CALM, 0, True
+        series["start"][rows], self._table.arrays.measures["new_strayed"][rows] = self._table.watch["now"], 0
+        series["counts_from"][rows] = np.maximum(series["counts_from"][rows], counts_from)
+
+    def _fell(self, row: int) -> None:
+        table, watch = self._table, self._table.watch
+        edge, measure = table.series[row]["edge"], table.series[row]["measure"]
+        # A slice value may be the first to show a fall that the whole task shares. Then it is the task's.
+        if table.series[row]["kind"] > MODEL and table.series[TASK]["state"] == CALM and measure != NO_SKILL:
+            own, shared = self._losses([row, TASK], measure, table.sums([row, TASK], BY_LABEL, edge))[0]
+            row = TASK if shared >= 0.6 * own else row
+        fall = table.series[row]
+        fall["edge"], fall["measure"], fall["signal"], fall["opened"] = edge, measure, 0, watch["now"]
+        fall["at_fault"] = self._suspect(row)
+        fall["leader"] = next((lead for lead in self.leaders if self._is_part_of(lead, row)), row)
+        fall["state"] = LEADS if fall["leader"] == row else FOLLOWS
+        self._begin(row, BY_LABEL, edge)
+        self._begin(row, BY_PREDICTION, edge - watch["lag"])
+        self._date(row)
+        if fall["state"] == LEADS:
+            self._report(row, None)
+
+    def _is_part_of(self, lead: int, row: int) -> bool:
+        series = self._table.series
+        incident, fall = series[lead], series[row]
+        if incident["measure"] == NO_SKILL != fall["measure"]:  # What never had skill explains no fall.
+            return False
+        if (same := incident["at_fault"] == fall["at_fault"]) or incident["shadow"] or fall["shadow"]:
+            return bool(same)
+        unproven = any(series[each]["reference"] != each for each in (row, fall["at_fault"]))
+        spread = incident["at_fault"] == TASK or has_left(self._table.arrays, incident["at_fault"])
+        return bool(fall["edge"] <= incident["opened"] or (self._has_the_task(lead) and (spread or unproven)))
+
+    def _suspect(self, row: int) -> int:
+        """The model that explains a fall better than all models together do, or else the task."""
+        table, series, fall = self._table, self._table.series, self._table.series[row]
+        models, is_model = table.where(kind=MODEL, shadow=False), fall["kind"] == MODEL
+        serving = models[series["last"][models] >= fall["edge"] - 2 * table.watch["lag"] - HOUR]
+        if fall["shadow"] or len(serving) <= 1:
+            suspect = row if is_model else next(iter(serving), TASK)
+        else:  # The fall of another model, which is known already, says nothing of this one's.
+            models = models[(series["state"][models] == CALM) | (not is_model)]
+            losses, trials = self._losses(models, fall["measure"], table.sums(models, BY_LABEL, fall["edge"]))
+            lost = losses * trials
+            alone, together = lost / np.sqrt(trials + 1e-9), lost.sum() / np.sqrt(trials.sum() + 1e-9)
+            at = (models == row).argmax() if is_model else alone.argmax()
+            # Among many models with few pairs, one looks worst by chance, but holds little of the loss.
+            stands_out = alone[at] >= 0.99 * together
+            is_clear = stands_out and trials[at] >= LEAST_TRIALS and alone[at] >= SURE
+            is_known, share = series[models[at]]["state"] != CALM, lost[at] / max(lost.sum(), 1e-9)
+            holds_much = share > 1 / 4 if is_known else is_clear and share > 1 / 2
+            suspect = models[at] if (stands_out if is_model else holds_much) else TASK
+        return TASK if has_left(table.arrays, int(suspect)) else int(suspect)
+
+    def _recovered(self, lead: int) -> None:
+        """The incident is over, unless a series that follows is still low. Then that one leads."""
+        followers, mended = self._followers(lead), self._table.watch["now"] - self._table.watch["lag"]
+        low = self._low_since(followers, self._table.series[lead]["edge"])
+        if low.max(initial=0) > CLEAR:
+            self._hand_over(lead, int(followers[low.argmax()]))
+            self.restart([lead], mended)
+        else:
+            self.close(lead, RECOVERED, mended)
 
     def _hand_over(self, lead: int, heir: int) -> None:
         series = self._table.series
         members = [lead, heir, *self._followers(lead)]
         series["leader"][members], series["state"][members], series["changed"][members] = heir, FOLLOWS, True
         series[heir]["state"] = LEADS
-        for field in ("at_fault", "opened", "review_at"):
-            series[heir][field] = series[lead][field]
-
-    def _low_since(self, rows: Ints, edge: int, leniency: float = 1.0) -> Floats:
-        """By how many standard deviations each series' worst measure is under normal since then."""
-        table = self._table
-        found = table.shortfalls(rows, table.sums(rows, BY_LABEL, edge), table.watch["now"] - edge, leniency)
-        worst: Floats = found.max(axis=1)
-        return worst
+        series[heir]["at_fault"], series[heir]["opened"] = series[lead]["at_fault"], series[lead]["opened"]
 
     def _followers(self, lead: int) -> Ints:
         return self._table.where(state=FOLLOWS, leader=lead)
 
-    def _begin(self, row: int, onset: int, since: int) -> None:
-        """From now on add up the series' pairs from these two times, by label and by prediction."""
-        table, series = self._table, self._table.series[row]
-        since = max((edge for edge in edges(int(series["now"])) if edge <= since), default=since)
-        table.arrays.buckets[row, FALL, BY_LABEL] = table.sums(row, BY_LABEL, onset)
-        table.arrays.buckets[row, FALL, BY_PREDICTION] = table.sums(row, BY_PREDICTION, since)
-        series["onset"], series["since"] = since if table.watch["shares"] else onset, since
-        table.arrays.touched[row, FALL] = series["changed"] = True
+    def _has_the_task(self, lead: int) -> bool:
+        return bool(self._table.series[TASK]["state"] != CALM and self._table.series[TASK]["leader"] == lead)
+
+    def _low_since(self, rows: Any, edge: int, leniency: float = 1.0) -> Any:
+        """By how many standard deviations each series' worst measure is under normal since then."""
+        table, length = self._table, self._table.watch["now"] - edge
+        return table.read(rows, table.sums(rows, BY_LABEL, edge), length, leniency)[1]["shortfall"].max(
+            axis=-1
+        )
+
+    def _losses(self, rows: Any, measure: int, sums: Floats) -> tuple[Floats, Floats]:
+        """The angle that each window has lost of its normal, and its trials."""
+        table, shares = self._table, self._table.watch["shares"]
+        found = table.read(rows, sums)[1][..., max(measure, 0)]
+        if measure == NO_SKILL:
+            return angles((1 + LEAST_SKILL) / 2) - angles(found["value"]), found["trials"]
+        normal = table.arrays.measures[table.series["reference"][rows], measure]
+        losses = (angles(normal["normal"]) - angles(found["value"])) * (normal["stake"] > 0)
+        return abs(losses) if shares else losses, found["trials"]
+
+    def _begin(self, row: int, dating: int, time: int) -> None:
+        """From now on add up the series' pairs since this time, by their labels or their predictions."""
+        series, known = self._table.series[row], edges(int(self._table.series[row]["now"]))
+        series[("onset", "since")[dating]] = time = next((edge for edge in known if edge <= time), known[-1])
+        self._table.arrays.buckets[row, FALL, dating] = self._table.sums(row, dating, time)
+        series["touched"][FALL] = series["changed"] = True
 
     def _date(self, row: int) -> None:
         """Find the fall's likeliest start, by the predictions' time. Only a clearly better moves it."""
-        table, series = self._table, self._table.series[row]
-        if series["measure"] == NO_SKILL:
-            began = max(series["first"], series["start"])
-            if 2 * table.read(row, table.sums(row, BY_PREDICTION, NO_TIME))[0][0] - 1 < LEAST_SKILL:
-                self._begin(row, series["onset"], began)
-            return
+        table, series, lag = self._table, self._table.series[row], self._table.watch["lag"]
         # Each review looks back from the start found so far, as overdue labels may show a far earlier one.
-        began = min(series["onset"] - table.watch["lag"], series["since"])
-        earliest = 2 * began - series["opened"] - table.watch["lag"] - DAY
+        earliest = 2 * min(series["onset"] - lag, series["since"]) - series["opened"] - lag - DAY
         earliest = max(earliest, min(series["counts_from"], series["since"]))
         latest = max(series["opened"], series["since"])
         tried = [edge for edge in edges(int(series["now"])) if earliest <= edge <= latest]
-        windows = np.concatenate(
-            (table.arrays.buckets[row, FALL, BY_PREDICTION][None], table.sums(row, BY_PREDICTION, tried))
-        )
-        evidence = self._evidence(row, windows)
+        so_far = table.arrays.buckets[row, FALL, BY_PREDICTION]
+        windows = np.concatenate((so_far[None], table.sums(row, BY_PREDICTION, tried)))
+        losses, trials = self._losses(row, series["measure"], windows)
+        evidence = losses.clip(0) ** 2 * trials
         if evidence.max() > evidence[0] + 2 * (series["opened"] < table.watch["now"]):
-            fall = table.arrays.buckets[row, FALL, BY_LABEL].copy()
-            self._begin(row, series["onset"], tried[evidence.argmax() - 1])
-            if not table.watch["shares"]:
-                table.arrays.buckets[row, FALL, BY_LABEL] = fall
-
-    def _evidence(self, row: int, windows: Floats) -> Floats:
-        series = self._table.series[row]
-        normal = self._table.arrays.measures[series["reference"], series["measure"]]["normal"]
-        value, trials = (each[:, series["measure"]] for each in self._table.read(row, windows))
-        evidence: Floats = (angles(normal) - angles(value)).clip(0) ** 2 * trials
-        return evidence
+            self._begin(row, BY_PREDICTION, tried[evidence.argmax() - 1])

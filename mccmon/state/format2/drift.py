@@ -49,9 +49,8 @@ def _drift(state: Draft, key: str) -> tuple[dict[str, Any], int] | None:
         "last": max(int(words[:header][_LAST_PREDICTION]), 0),
         "span": reference["span"],
         "normal": _sums(normal[:used]),
-        "wander": [reference["daily_wander"] ** 2 / max(1 - reference["mcc"] ** 2, 0.01)],
         "dispersion": reference["dispersion"],
-        "selective": memory["scaled"],
+        "wander": [reference["daily_wander"] ** 2 / max(1 - reference["mcc"] ** 2, 0.01)],
         "since": status["since"] if status["state"] == "firing" else None,
         "fall": _sums(fall[:used]),
     }
@@ -69,15 +68,14 @@ def _shift(state: Draft, key: str) -> tuple[dict[str, Any], int] | None:
     low, high = 2 * np.arcsin(np.sqrt(classes[:, [_LOWEST, _HIGHEST]].T.clip(0, 1)))
 
     def sums(predictions: Floats) -> list[list[float]]:
-        return [[each, 0, 0, each, 0, each] for each in predictions.tolist()]
+        return [[each, 0, 0, each, 0] for each in predictions.tolist()]
 
     model = {
         "last": int(words[_PERIOD]) * period,
         "span": periods * period,
         "normal": sums(classes[:, _NORMAL] * each_period * periods),
-        "wander": (((high - low) / 3) ** 2).repeat(2).tolist(),
+        "wander": [0, *(((high - low) / 3) ** 2).tolist()],
         "dispersion": 1.0,
-        "selective": False,
         "since": int(words[_SINCE]) if words[_STATE] == _FIRING else None,
         "fall": sums(classes[:, _SHARE] * each_period * 12),
     }
@@ -89,9 +87,9 @@ def _unpacked(array: list[Any]) -> Floats:
 
 
 def _sums(tally: Floats) -> Any:
-    """Correct, missed and mistaken weight, the squares of the first and last, and no predictions."""
+    """Correct, missed and mistaken weight, the squares of the first and last together, and no predictions."""
     correct, missed, mistaken = tally[:, [_CORRECT, _MISSED, _MISTAKEN]].T
     units = correct / tally[:, _CORRECT_PAIRS].clip(1), missed.sum() / tally[:, _MISSED_PAIRS].sum().clip(1)
     return np.column_stack(
-        (correct, missed, mistaken, correct * units[0], mistaken * units[1], 0 * missed)
+        (correct, missed, mistaken, correct * units[0] + mistaken * units[1], 0 * missed)
     ).tolist()

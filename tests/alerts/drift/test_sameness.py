@@ -139,7 +139,7 @@ def test_a_checkpoint_holds_little_more_than_what_changed(fallen, life):
 
 def test_a_model_for_which_there_is_no_room_says_so():
     x, timeline = Traffic(0, days=1), Timeline(**SETTINGS)
-    timeline.task.counts.windows.budget = WindowBudget(3 * 2**20)
+    timeline.task.counts.windows.budget = WindowBudget(2 * 2**20)
     timeline.feed(x.life(model=x.pick(np.ones(60)), region=x.pick(REGIONS) * (x.t > 0.5)).events())
     timeline.task.evaluate()
     unwatched = [a for a in timeline.snapshot().alerts if a.name == "drift" and "no room" in a.message]

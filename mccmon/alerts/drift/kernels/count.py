@@ -12,7 +12,6 @@ from mccmon.alerts.drift.kernels.records import (
     BY_PREDICTION,
     CALM,
     CORRECT,
-    CORRECT_SQUARES,
     DAILY,
     FALL,
     FIRST_SLICE,
@@ -22,17 +21,17 @@ from mccmon.alerts.drift.kernels.records import (
     HOURLY,
     MISSED,
     MISTAKEN,
-    MISTAKEN_SQUARES,
     MODEL,
     MOST_CLASSES,
     PREDICTIONS,
+    SQUARES,
     TASK,
     UNWATCHED,
     WIDTHS,
     Arrays,
 )
 from mccmon.alerts.drift.kernels.scan import scan
-from mccmon.base.arrays import Ints, Records
+from mccmon.base.arrays import Floats, Ints, Records
 from mccmon.base.jit import loop, step
 from mccmon.join.records import NONE
 
@@ -53,10 +52,15 @@ def pass_time(arrays: Arrays, until: int) -> bool:
             ended += 1
         watch.now, watch.ended, watch.unscanned = now, ended, ended + 1
         stop = ended >= watch.wake
-        for row in range(0 if watch.shares and ended < HOURLY else watch.rows):  # Shares go by whole days.
+        for row in range(0 if watch.shares and ended < HOURLY else len(arrays.series)):  # Shares go by days.
             series = arrays.series[row]
-            if series.pairs - series.scanned[ended] >= (1 if ended >= FOUR_HOURLY else series.step):
-                series.scanned[: ended + 1] = series.pairs
+            # The more series there are of a kind, the more trials a bucket must hold to be worth a scan.
+            trials = min(4 * watch.tries[min(series.kind, FIRST_SLICE)], 200)
+            least = 1 if ended >= FOUR_HOURLY else trials * max(arrays.series[series.reference].variance, 1)
+            is_due = series.pairs - series.scanned[ended] >= least
+            for tier in range(ended + 1):
+                series.scanned[tier] = series.pairs
+            if is_due:
                 series.changed = True
                 advance(arrays, row, now)
                 if series.state != FOLLOWS:
@@ -69,56 +73,48 @@ def pass_time(arrays: Arrays, until: int) -> bool:
 
 
 @step
-def _add(arrays: Arrays, row: int, slot: int, dating: int, seen: Any, actual: int, predicted: int) -> None:
-    arrays.filled[row, slot] = arrays.touched[row, slot] = True
-    if seen.actual == NONE:
-        arrays.buckets[row, slot, dating, predicted, PREDICTIONS] += seen.weight
-    if actual == NONE:
+def _add(series: Any, buckets: Floats, slot: int, dating: int, seen: Any, shares: bool) -> None:
+    predicted, series.touched[slot] = seen.predicted % MOST_CLASSES, True
+    if seen.actual == NONE and not shares:
+        buckets[slot, dating, predicted, PREDICTIONS] += seen.weight
         return
-    if seen.actual == seen.predicted or seen.actual == NONE:
-        arrays.buckets[row, slot, dating, predicted, CORRECT] += seen.weight
-        arrays.buckets[row, slot, dating, predicted, CORRECT_SQUARES] += seen.square
-    else:
-        arrays.buckets[row, slot, dating, actual, MISSED] += seen.weight
-        arrays.buckets[row, slot, dating, predicted, MISTAKEN] += seen.weight
-        arrays.buckets[row, slot, dating, predicted, MISTAKEN_SQUARES] += seen.square
+    is_wrong = seen.actual != seen.predicted and not shares
+    buckets[slot, dating, predicted, SQUARES] += seen.square
+    buckets[slot, dating, predicted, MISTAKEN if is_wrong else CORRECT] += seen.weight
+    if is_wrong:
+        buckets[slot, dating, seen.actual % MOST_CLASSES, MISSED] += seen.weight
 
 
 @step
-def _note_prediction(arrays: Arrays, row: int, made: int) -> None:
-    series = arrays.series[row]
-    series.first, series.changed = min(series.first, made), True
+def _count(arrays: Arrays, row: int, seen: Any, tick: int, made: int, silenced: bool) -> None:
+    series, watch, buckets = arrays.series[row], arrays.watch[0], arrays.buckets[row]
+    series.first, series.changed, shares = min(series.first, made), True, watch.shares
     if made > series.last:
-        busy = arrays.watch[0].busy
-        series.pause, series.last_busy, series.last = max(series.pause, busy - series.last_busy), busy, made
-
-
-@step
-def _count(arrays: Arrays, row: int, seen: Any, tick: int, made: int, actual: int, predicted: int) -> None:
-    series, watch = arrays.series[row], arrays.watch[0]
+        series.pause = max(series.pause, watch.busy - series.last_busy)
+        series.last_busy, series.last = watch.busy, made
+    if silenced:
+        return
     if series.now < watch.now - watch.now % HOUR:  # Between its scans a series' clock may stand for an hour.
         advance(arrays, row, watch.now)
-    slot, fallen = slot_of(tick, series.now), series.state != CALM
+    slot, has_fallen = slot_of(tick, series.now), series.state != CALM
     if slot != TOO_OLD and made >= series.counts_from and tick - made <= watch.backfill_after:
-        series.pairs += seen.count * (actual != NONE)
-        _add(arrays, row, slot, BY_LABEL, seen, actual, predicted)
-        if fallen and tick >= series.onset:
-            _add(arrays, row, FALL, BY_LABEL, seen, actual, predicted)
-    if not watch.shares:
-        slot = slot if made == tick else slot_of(made, series.now)
-        if slot != TOO_OLD:
-            _add(arrays, row, slot, BY_PREDICTION, seen, actual, predicted)
-        if fallen and made >= series.since:
-            _add(arrays, row, FALL, BY_PREDICTION, seen, actual, predicted)
+        series.pairs += seen.count * (seen.actual != NONE or shares)
+        _add(series, buckets, slot, BY_LABEL, seen, shares)
+        if has_fallen and tick >= series.onset:
+            _add(series, buckets, FALL, BY_LABEL, seen, shares)
+    slot = slot if made == tick else slot_of(made, series.now)
+    if slot != TOO_OLD:
+        _add(series, buckets, slot, BY_PREDICTION, seen, shares)
+    if has_fallen and made >= series.since:
+        _add(series, buckets, FALL, BY_PREDICTION, seen, shares)
 
 
 @step
-def _lacks_room(arrays: Arrays, seen: Any, slices: Ints, index: int, widest: int) -> bool:
-    lacks = widest >= len(arrays.scaled) or not arrays.rows[MODEL, seen.model]
+def _lacks_room(arrays: Arrays, seen: Any, values: Ints) -> bool:
+    widest = max(seen.predicted % MOST_CLASSES, seen.actual % MOST_CLASSES * (seen.actual != NONE))
+    lacks = widest >= arrays.sums.shape[1] or not arrays.rows[MODEL, seen.model]
     for column in range(len(arrays.rows) - FIRST_SLICE):
-        lacks |= (
-            slices[index, column] != NONE and not arrays.rows[FIRST_SLICE + column, slices[index, column]]
-        )
+        lacks |= values[column] != NONE and not arrays.rows[FIRST_SLICE + column, values[column]]
     return bool(lacks)
 
 
@@ -133,19 +129,21 @@ def count(arrays: Arrays, records: Records, slices: Ints, start: int, clock: int
         tick = min(seen.time, clock) // watch.tick
         if tick > watch.now and pass_time(arrays, tick):
             return index, NEEDS_ATTENTION
-        made = tick if seen.predicted_at == seen.time else min(seen.predicted_at // watch.tick, tick)
-        predicted, is_pair = seen.predicted % MOST_CLASSES, seen.actual != NONE
-        actual = seen.actual % MOST_CLASSES if is_pair else predicted if watch.shares else NONE
-        if _lacks_room(arrays, seen, slices, index, max(predicted, actual * is_pair)):
+        if _lacks_room(arrays, seen, slices[index]):
             return index, NEEDS_ROOM
+        made = tick if seen.predicted_at == seen.time else min(seen.predicted_at // watch.tick, tick)
         watch.unscanned, model = 0, arrays.rows[MODEL, seen.model]
         if made > watch.latest:
             watch.busy, watch.latest = watch.busy + min(made - watch.latest, HOUR), made
-        if seen.whole:
-            for power in range(3 * is_pair):
-                delays = arrays.delays[actual, int(seen.actual != seen.predicted)]
-                delays.today[power] += seen.count * float(tick - made) ** power
-        own = arrays.series[max(model, 0)]
+        if seen.whole and seen.actual != NONE:
+            delays, term = (
+                watch.new_delays[seen.actual % MOST_CLASSES, int(seen.actual != seen.predicted)],
+                1.0,
+            )
+            for power in range(3):
+                delays[power] += seen.count * term
+                term *= tick - made
+        own = arrays.series[max(model, TASK)]
         for kind in range(len(arrays.rows)):
             if kind >= FIRST_SLICE:
                 value = slices[index, kind - FIRST_SLICE]
@@ -153,7 +151,5 @@ def count(arrays: Arrays, records: Records, slices: Ints, start: int, clock: int
             else:
                 row = UNWATCHED if not seen.whole else model if kind == MODEL else TASK
             if row != UNWATCHED and (kind == MODEL or not own.shadow):
-                _note_prediction(arrays, row, made)
-                if not own.silenced:
-                    _count(arrays, row, seen, tick, made, actual, predicted)
+                _count(arrays, row, seen, tick, made, own.silenced)
     return len(records), DONE
