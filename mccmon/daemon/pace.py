@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _IDLE_SECONDS = 1.0
-_IDLE_SECONDS_FOR_EACH_TASK = 0.1
+_IDLE_SECONDS_FOR_EACH_TASK = 0.2
+"""Many tasks without news are shown less often, so that they leave the time to those with work."""
 _LONGEST_IDLE_SECONDS = 10.0
+_LONGEST_POLL_SECONDS = 2.0
 _FRESH_SECONDS = 0.2
 """How soon new counts are shown, unless showing them would take more than its share of the time."""
 _SHARE_FOR_SNAPSHOTS = 0.05
 _SHARE_FOR_ALL_SNAPSHOTS = 0.2
 _LEAST_REST_SECONDS = 0.002
-_LONGEST_REST_SECONDS = 0.5
 _FILLING_SECONDS = 0.1
 _WORTHWHILE_BATCH = 5_000
 
@@ -28,7 +29,7 @@ class Pace:
 
     @property
     def poll_seconds(self) -> float:
-        return _FRESH_SECONDS if self.has_news else _IDLE_SECONDS / 2
+        return _FRESH_SECONDS if self.has_news else min(self._idle / 2, _LONGEST_POLL_SECONDS)
 
     @property
     def snapshot_is_due(self) -> bool:
@@ -45,7 +46,7 @@ class Pace:
 
     def rest_when_behind(self, messages: int) -> float:
         """It waits outside its turn, ever longer while nothing comes, so the busy tasks get the turns."""
-        self._rest = 0 if messages else min(2 * self._rest + _LEAST_REST_SECONDS, _LONGEST_REST_SECONDS)
+        self._rest = 0 if messages else min(2 * self._rest + _LEAST_REST_SECONDS, self._idle / 10)
         return self._rest
 
     def rest_when_live(self, messages: int) -> float:

@@ -12,6 +12,7 @@ from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.base.durable import Composite, Document, Durable
 from mccmon.base.time import NEVER, NO_TIME, spell_duration
 from mccmon.join.records import Changes
+from mccmon.stats.clustering import LEAST_BATCHES
 from mccmon.windows.cells import Cells, Timeline
 from mccmon.windows.silence import Settling
 from mccmon.windows.tally import FIRST_SLICE, SKIP, WHOLE, Tally, WayStation, select, summed
@@ -225,7 +226,9 @@ class Timed(Window):
 
     def _between(self, rows: Records, first: int, end: int) -> Cells:
         counts = self._counts(rows, first, end)
-        bucketed = self._settling.with_silence(select(rows, counts & self._are_bucketed(rows)))[0]
+        # A window that has been made very coarse has too few buckets to tell anything by.
+        telling = counts & self._are_bucketed(rows) & (end - first >= LEAST_BATCHES)
+        bucketed = self._settling.with_silence(select(rows, telling))[0]
         return Cells(*self._settling.with_silence(summed(rows, np.where(counts, 0, SKIP))), bucketed)
 
     def _counts(self, rows: Records, first: int, end: int) -> Bools:

@@ -38,7 +38,7 @@ class Cluster(ExitStack):
             logs = "\n".join(member.log for member in self.members)
             assert all(member.process.poll() is None for member in self.members), logs
             assert time.monotonic() < deadline, logs
-            time.sleep(0.1)
+            time.sleep(0.2)
 
     def caught_up(self, messages):
         return self.until(

@@ -161,6 +161,18 @@ def test_a_task_that_was_led_ahead_of_the_wall_clock_comes_back_to_it(running, c
     assert snapshot.tasks[1].view.now <= wall_clock()
 
 
+def test_a_step_of_the_clock_is_shown_and_empties_nothing(running, monkeypatch, caplog):
+    system = wall_clock._system
+    monkeypatch.setattr(wall_clock, "step", wall_clock.step)
+    with monkeypatch.context() as machine:
+        machine.setattr(wall_clock, "_system", lambda: system() + DAY)
+        snapshot = running.until(lambda _: "has stepped 24h ahead" in caplog.text)
+        assert Metrics(render_metrics(snapshot).decode()).value("mccmon_clock_steps_total") == 1
+        assert b"has stepped 24h ahead" in render_status(snapshot)
+        later = running.until(lambda now: now.tasks[0].view.now > snapshot.tasks[0].view.now)
+    assert later.tasks[0].view.now < system() + SECOND
+
+
 @pytest.mark.parametrize("lasts", [False, True])
 def test_a_start_before_the_stored_time_changes_nothing_unless_that_lasts(running, monkeypatch, lasts):
     def b():

@@ -9,9 +9,11 @@ from pathlib import Path
 import kubernetes_validate
 import pytest
 import yaml
+from pydantic import ByteSize, TypeAdapter
 from typer.main import get_command
 
 from mccmon.cli import app
+from mccmon.daemon import memory
 from mccmon.settings.load import Flags, load_settings
 from tests.parts.prometheus import program
 
@@ -79,7 +81,12 @@ def test_a_workload_starts_mccmon_with_valid_settings_and_is_scraped(kind, clust
     assert options.get("cluster") == cluster
     file = tmp_path / Path(options["config"]).name
     file.write_text(MANIFESTS["ConfigMap"]["data"][file.name])
-    assert load_settings(file, Flags()).tasks["default"].sources
+    settings = load_settings(file, Flags())
+    assert settings.tasks["default"].sources
+    settings = settings.model_copy(update={"cluster": settings.cluster.model_copy(update={"name": cluster})})
+    limit = TypeAdapter(ByteSize).validate_python(container["resources"]["limits"]["memory"] + "B")
+    assert memory.bound(settings) < limit
+    assert service["spec"]["publishNotReadyAddresses"]
 
     monitor, (port,) = MANIFESTS["ServiceMonitor"]["spec"], service["spec"]["ports"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()

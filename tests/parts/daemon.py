@@ -106,14 +106,17 @@ class Daemon:
 
     def until(self, holds, seconds=PATIENCE):
         """The first scrape of which `holds` is true."""
+        return self._wait(lambda: (metrics := self.metrics()).samples and holds(metrics) and metrics, seconds)
+
+    def _wait(self, find, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
-        while not ((metrics := self.metrics()).samples and holds(metrics)):
+        while not (found := find()):
             assert self.process.poll() is None, f"mccmon ended with {self.process.returncode}:\n{self.log}"
             assert time.monotonic() < deadline, f"mccmon never got there:\n{self.log}"
-            time.sleep(0.05)
-        return metrics
+            time.sleep(0.1)
+        return found
 
     def caught_up(self, messages):
         """A scrape that includes this many messages, and the alerts that follow from them."""
-        self.until(lambda _: self.get("/-/ready")[0] == 200)
+        self._wait(lambda: self.get("/-/ready")[0] == 200)
         return self.until(lambda metrics: metrics.total("mccmon_messages_total") >= messages)

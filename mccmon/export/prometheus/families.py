@@ -119,7 +119,7 @@ SECTIONS: dict[str, tuple[Family, ...]] = {
         _gauge("window_reduced", "window", "1 if the window has given up detail for want of memory."),
         _gauge("task_up", "", "0 while the task has failed or is hung, else 1."),
         Family("mccmon_healthy", "gauge", (), "0 while any task has failed or is hung, else 1."),
-        Family("mccmon_memory_bound_bytes", "gauge", (), "The memory that the process aims to stay under."),
+        Family("mccmon_memory_bound_bytes", "gauge", (), "The memory that the process stays under."),
         Family("mccmon_clock_steps_total", "counter", (), "Steps of the system's clock."),
         Family("mccmon_clock_offset_seconds", "gauge", (), "The size of a step that is not yet believed."),
         Family("mccmon_reload_successful", "gauge", (), "0 if the last reload of settings failed, else 1."),

@@ -22,7 +22,7 @@ from mccmon.sources.kafka.records import Chunk, Position, gather
 from mccmon.sources.kafka.topics import Layout, Metadata, reads
 
 # Retries and time-outs are noticed at least this often.
-_TICK = 0.25
+_TICK, _TICK_WHILE_LIVE = 0.25, 1.0
 
 
 def warm_up() -> None:
@@ -91,7 +91,8 @@ class KafkaReader:
             now = time.monotonic()
             if released or self._gaps or self._progress != before or now >= deadline:
                 return self._batch(released, problems, watermark)
-            self._network.wait(min(deadline, self._fetcher.due, now + _TICK) - now)
+            tick = _TICK_WHILE_LIVE if self._progress is Progress.LIVE else _TICK
+            self._network.wait(min(deadline, self._fetcher.due, now + tick) - now)
 
     def checkpointed(self, positions: Positions) -> None:
         if self._group:

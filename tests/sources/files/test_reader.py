@@ -271,6 +271,16 @@ def test_an_export_that_only_gained_rows_gives_only_those(folder):
     assert folder.read_all() == [500, 501]
 
 
+def test_under_a_new_name_an_export_that_gained_rows_gives_only_those_and_any_other_gives_all(folder):
+    folder.write("monday.csv", table(range(2_000)))
+    folder.follow("*.csv")
+    folder.read()
+    folder.write("tuesday.csv", table(range(2_002)))
+    assert folder.read_all() == [2_000, 2_001]
+    folder.write("other-server.csv", table(range(1, 2_000)))
+    assert (folder.read_all(), folder.written_again) == ([*range(1, 2_000)], False)
+
+
 def test_a_correction_in_the_middle_of_an_export_is_noticed(folder):
     folder.write("labels.csv", table(range(300_000)))
     folder.follow("labels.csv")
