@@ -1,6 +1,5 @@
 """The leader: it adds up the shards' cells, runs the alerts, and has the task's snapshot."""
 
-import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -25,6 +24,7 @@ from mccmon.cluster.rows import are_events, name_columns, split_rows, times_of, 
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import InternalTopics
 from mccmon.daemon.journal import Journal
+from mccmon.daemon.logs import task_log
 from mccmon.daemon.memory import window_budget
 from mccmon.daemon.rewind import Rewind
 from mccmon.diagnose.totals import Totals
@@ -39,8 +39,6 @@ from mccmon.windows.counts import Queue, TaskCounts
 from mccmon.windows.observations import Observations
 from mccmon.windows.outages import ArrivalTimes
 from mccmon.windows.tally import CELL, COMPARISON, Tally, recoded, select
-
-log = logging.getLogger("mccmon")
 
 _POLL_SECONDS = 0.25
 _ROUNDS_BETWEEN_NEWS = 3
@@ -159,7 +157,7 @@ class Total(Composite):
     def _set_back(self, now: int) -> None:
         """What the time windows dropped too early cannot be counted again, so they wait until it is past."""
         ahead = self.counts.clock
-        log.warning("The clock had run ahead to %s, and is set back.", iso(ahead), extra={"task": self.name})
+        task_log(self.name).warning("The clock had run ahead to %s, and is set back.", iso(ahead))
         for window in self.counts.windows.sliding.values():
             first, end = window.span(ahead)
             if first < end:  # Otherwise it is known to lack more than that.

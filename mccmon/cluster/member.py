@@ -1,6 +1,5 @@
 """One process's part in one task: it stays in the consumer group, and runs the roles that it is dealt."""
 
-import logging
 import math
 import threading
 import time
@@ -17,6 +16,7 @@ from mccmon.cluster.role import Role, refusal
 from mccmon.cluster.shard import Shard
 from mccmon.cluster.topics import InternalTopics
 from mccmon.cluster.watch import TopicWatch
+from mccmon.daemon.logs import task_log
 from mccmon.settings.root import Settings
 from mccmon.settings.windows import ALL
 from mccmon.snapshot import TaskSnapshot
@@ -52,15 +52,15 @@ class Member(threading.Thread):
         self._topics = InternalTopics(settings, name)
         task = settings.tasks[name]
         self._task = task.model_copy(update={"windows": (*task.window_lengths, ALL)})
-        self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": name})
+        self._log = task_log(name)
         self._stopping = threading.Event()
         self._restoring = threading.Lock()
-        self._shards: dict[int, Shard] = {}
-        self._leader: Leader | None = None
+        self._roles: list[Role] = []
+        """Other threads read it, so it is replaced and never changed."""
 
     @property
     def snapshot(self) -> TaskSnapshot | None:
-        return leader.snapshot if (leader := self._leader) else None
+        return next((role.snapshot for role in self._roles if isinstance(role, Leader)), None)
 
     @property
     def ready(self) -> bool:
@@ -151,10 +151,6 @@ class Member(threading.Thread):
             reconnect_backoff_max_ms=1_000,
         )
 
-    @property
-    def _roles(self) -> list[Role]:
-        return [*self._shards.values(), *([self._leader] if self._leader else [])]
-
     def _accept(self, numbers: Iterable[int]) -> None:
         before = self._roles
         self._hold(numbers)
@@ -164,11 +160,12 @@ class Member(threading.Thread):
 
     def _hold(self, numbers: Iterable[int]) -> None:
         """A role that is taken away need not be waited for: whoever takes it over fences it."""
-        numbers, before = sorted(numbers), self._roles
-        self._shards = {
-            n: self._shards.get(n) or Shard(self._topics, self._task, n, self._restoring) for n in numbers
-        }
-        self._leader = (self._leader or Leader(self._topics, self._task)) if 0 in numbers else None
+        before, numbers = self._roles, sorted(numbers)
+        running = {role.partition: role for role in before}
+        roles = [running.get(n) or Shard(self._topics, self._task, n, self._restoring) for n in numbers]
+        if 0 in numbers:
+            roles.append(running.get(self._topics.shards) or Leader(self._topics, self._task))
+        self._roles = roles
         for role in {*before} - {*self._roles}:
             role.stopping.set()
         for role in {*self._roles} - {*before}:

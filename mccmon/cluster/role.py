@@ -1,6 +1,5 @@
 """Work that one member at a time does, in a thread of its own."""
 
-import logging
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -13,9 +12,12 @@ from mccmon.base.errors import Failure, Unavailable
 from mccmon.cluster.inbox import Inbox
 from mccmon.cluster.store import KafkaStore
 from mccmon.cluster.topics import LARGEST_RECORD, InternalTopics, RecordsLost
+from mccmon.daemon.logs import task_log
 from mccmon.sources.kafka.network import in_its_own_words
 
 _ROUND_SECONDS = 1.0
+_FIRST_ROUND_SECONDS = 0.2
+"""It takes several rounds to show a task after a start or a failover, so the first ones are short."""
 _RETRY_SECONDS = 2.0
 _TRIM_SECONDS = 60.0
 
@@ -43,9 +45,11 @@ class Role(threading.Thread, ABC):
         self.heartbeat = time.monotonic()
         self.ready = False
         """Whether it has seen the whole task caught up."""
-        self.log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": topics.task})
+        self.log = task_log(topics.task)
         self.stopping = threading.Event()
-        self._partition = partition
+        self.partition = partition
+        """Of the state topic."""
+        self._round_seconds = _FIRST_ROUND_SECONDS
         self._trim_due = time.monotonic() + _TRIM_SECONDS
 
     @abstractmethod
@@ -59,7 +63,8 @@ class Role(threading.Thread, ABC):
 
     def round(self) -> Iterator[float]:
         """Yields the seconds that are left until the next commit. A role that is stopped commits at once."""
-        ends = time.monotonic() + _ROUND_SECONDS
+        ends = time.monotonic() + self._round_seconds
+        self._round_seconds = min(1.3 * self._round_seconds, _ROUND_SECONDS)
         while (left := ends - time.monotonic()) > 0 and not self.stopping.is_set():
             yield left
 
@@ -78,7 +83,7 @@ class Role(threading.Thread, ABC):
                 self.error = error
 
     def _resume(self) -> None:
-        with closing(KafkaStore(self.topics, self._partition, self.goes_on)) as store, ExitStack() as stack:
+        with closing(KafkaStore(self.topics, self.partition, self.goes_on)) as store, ExitStack() as stack:
             try:
                 self.work(store, stack)
             except RecordsLost:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from kafka import errors
@@ -40,6 +41,9 @@ from mccmon.sources.kafka.reader import KafkaReader
 from mccmon.state.checkpoint import Checkpoint
 from mccmon.windows.tally import COMPARISON, SKIP, Tally
 from mccmon.windows.window import Delta
+
+_Incidents: TypeAlias = dict[str, dict[str, int]]
+"""By source and kind."""
 
 _ROUND_BYTES = 8 * 2**20
 _ROWS_PER_RECORD = 50_000
@@ -78,9 +82,7 @@ class ShardState(Composite):
         self.conformer = Conformer(self.counting.counts)
         self.flow = Document("cluster/rounds", FlowControl, FlowControl.start(shards))
         self.watermark = Document("cluster/read_until", int, NO_TIME)
-        self._incidents = Document[dict[str, dict[str, int]]](
-            "cluster/incidents", dict[str, dict[str, int]], {}
-        )
+        self._incidents = Document[_Incidents]("cluster/incidents", _Incidents, {})
         self._earlier_incidents = self._incidents.value
 
     def parts(self) -> Iterable[Durable]:
@@ -142,7 +144,6 @@ class Shard(Role):
     ) -> None:
         super().__init__(topics, f"shard {number}", number)
         self._settings = settings
-        self._number = number
         self._restoring = restoring
         self._was_live = False
         """Whether its inbox had caught up at the last poll, so that what comes now is news."""
@@ -156,12 +157,12 @@ class Shard(Role):
             store.send(topics.cells, 0, messages.encode(counted))
         feed = stack.enter_context(closing(Feed(topics.settings, topics.task, positions, self._open_readers)))
         inbox = stack.enter_context(
-            closing(Inbox(topics, topics.events, self._number, positions.get("inbox", {})))
+            closing(Inbox(topics, topics.events, self.partition, positions.get("inbox", {})))
         )
         progress = Progress.BACKLOG
         while self.goes_on():
             read, gaps = 0, list[Gap]()
-            for _ in self.round():
+            for left in self.round():
                 with turns.to_read():
                     handled = self._receive(inbox, state, store, progress)
                     if not state.flow.value.must_wait:
@@ -173,7 +174,7 @@ class Shard(Role):
                     break
                 if handled < _WORTHWHILE:
                     behind = progress is Progress.BACKLOG or feed.lagging
-                    self.stopping.wait(_PAUSE_WHILE_BEHIND if behind else _PAUSE_SECONDS)
+                    self.stopping.wait(min(left, _PAUSE_WHILE_BEHIND if behind else _PAUSE_SECONDS))
             self._report(state, store, feed, progress, read > 0, gaps)
             checkpoint.write(feed.positions | {"inbox": inbox.positions})
             feed.checkpointed()
@@ -193,7 +194,7 @@ class Shard(Role):
         def is_mine(stream: Stream) -> bool:
             return (
                 zlib.crc32(stream.name.encode()) + (stream.partition or 0)
-            ) % self.topics.shards == self._number
+            ) % self.topics.shards == self.partition
 
         sources = dict(enumerate(self._settings.sources))
         kafka = settings.kafka.model_copy(update={"group": self.topics.offsets_group})
@@ -215,7 +216,7 @@ class Shard(Role):
             return
         shards = np.uint64(self.topics.shards)
         owner = (events.id - events.id // shards * shards).astype(np.uint8)
-        owner[events.id == NO_ID] = self._number
+        owner[events.id == NO_ID] = self.partition
         # By arrival within each shard, since of two outcomes with one time the one read later counts.
         by_arrival = events.arrival.argsort(kind="stable")
         events = events[by_arrival[owner[by_arrival].argsort(kind="stable")]]
@@ -235,7 +236,7 @@ class Shard(Role):
                 self.ready |= self._was_live and progress is Progress.LIVE
             elif not flow.hear(message):
                 raise RecordsLost(
-                    self.topics, f"Shards {message.sender} and {self._number} disagree on what was sent."
+                    self.topics, f"Shards {message.sender} and {self.partition} disagree on what was sent."
                 )
         self._was_live = inbox.live
         if not forwarded:
@@ -257,7 +258,7 @@ class Shard(Role):
         gaps: list[Gap],
     ) -> None:
         counting, flow, watermark = state.counting, state.flow.value, state.watermark.value
-        for shard, mark in flow.complete(self._number, read, watermark, progress is Progress.LIVE):
+        for shard, mark in flow.complete(self.partition, read, watermark, progress is Progress.LIVE):
             store.send(self.topics.events, shard, messages.encode(mark))
         counting.counts.settle()  # Lets `all` fold what has settled.
         sources = state.with_earlier_incidents(feed.states())
@@ -265,7 +266,7 @@ class Shard(Role):
             flow.sent, progress, watermark, counting.intake.totals, sources, counting.intake.latest
         )
         report = ShardReport(
-            self._number,
+            self.partition,
             reading,
             flow.received,
             counting.join.status(),

@@ -1,6 +1,5 @@
 """One task's internal topics: their names, making them, and keeping them small."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -12,13 +11,12 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import OffsetSpec
 
 from mccmon.base.errors import BadInput, Failure
+from mccmon.daemon.logs import task_log
 from mccmon.settings.root import Settings
 from mccmon.sources.kafka.network import in_its_own_words
 from mccmon.sources.kafka.options import client_options
 from mccmon.sources.kafka.topics import reads
 from mccmon.state.folder import state_file
-
-log = logging.getLogger("mccmon")
 
 LARGEST_RECORD = 8 * 2**20
 
@@ -166,7 +164,7 @@ class InternalTopics:
                 copies -= 1
             elif isinstance(error, _SETTINGS_REFUSED) and tuning:
                 tuning = {}
-                log.info("Leaving the topics' segment settings to Kafka (%s).", in_its_own_words(error))
+                task_log(self.task).info("Leaving segment settings to Kafka (%s).", in_its_own_words(error))
             elif isinstance(error, errors.RetriableError):
                 raise error
             else:
@@ -177,7 +175,7 @@ class InternalTopics:
                     f"To make them yourself:{commands}"
                 )
         admin.wait_for_topics(names)
-        log.info("Created %s.", ", ".join(names), extra={"task": self.task})
+        task_log(self.task).info("Created %s.", ", ".join(names))
 
     def _try_to_create(
         self, admin: Any, names: list[str], copies: int, tuning: dict[str, str]

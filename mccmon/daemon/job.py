@@ -1,12 +1,12 @@
 """One task's workers, one after another: a worker that fails is replaced, ever less often."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
 from mccmon.base.errors import Failure
+from mccmon.daemon.logs import task_log
 from mccmon.snapshot import Stoppage, TaskSnapshot
 from mccmon.sources.batch import Progress
 
@@ -64,7 +64,7 @@ class Job:
         """Why the last worker ended, until another has caught up."""
         self._hire = hire
         self._stand_in = stand_in
-        self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": name})
+        self._log = task_log(name)
         self._pause = self._retry_at = 0.0
         self._was_hung = False
         self._blocked: tuple[TaskSnapshot, TaskSnapshot] | None = None

@@ -1,9 +1,9 @@
 """Tells the log what changed between a task's snapshots, at a limited rate."""
 
-import logging
 from collections.abc import Iterable
 
 from mccmon.base.time import MINUTE, NO_TIME, iso
+from mccmon.daemon.logs import task_log
 from mccmon.snapshot import Operation, TaskSnapshot
 
 _BETWEEN_REJECTIONS = MINUTE
@@ -12,7 +12,7 @@ _MOST_ALERTS = 20
 
 class Journal:
     def __init__(self, first: TaskSnapshot, notes: Iterable[str]) -> None:
-        self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": first.name})
+        self._log = task_log(first.name)
         for note in notes:
             self._log.info("%s", note)
         self._last = first

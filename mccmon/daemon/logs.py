@@ -28,6 +28,10 @@ class _Json(logging.Formatter):
         return json.dumps({key: value for key, value in line.items() if value})
 
 
+def task_log(task: str) -> logging.LoggerAdapter[logging.Logger]:
+    return logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": task})
+
+
 def configure_logs(settings: LogSettings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if settings.format == "json" else _Text())

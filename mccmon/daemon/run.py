@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from mccmon import task
 from mccmon.base.errors import BadInput
 from mccmon.base.process import starting
-from mccmon.daemon.logs import configure_logs
+from mccmon.daemon.logs import configure_logs, task_log
 from mccmon.daemon.supervisor import Supervisor
 from mccmon.daemon.worker import Worker
 from mccmon.decode import decoder
@@ -55,7 +55,7 @@ def serving(supervisor: Supervisor, reset: Sequence[str], discard: Callable[[str
     with Server(settings.listen, supervisor.snapshot, [push.route]) as server:
         log.info("Serving %s (Prometheus scrapes /metrics).", server.url)
         for name in reset:
-            log.warning("--reset: %s", discard(name), extra={"task": name})
+            task_log(name).warning("--reset: %s", discard(name))
         yield
 
 

@@ -1,7 +1,6 @@
 """The one thread that owns a task: it reads, counts, publishes snapshots and writes checkpoints."""
 
 import gc
-import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -18,6 +17,7 @@ from mccmon.daemon.backfill import Backfill
 from mccmon.daemon.feed import Feed, OpenReaders
 from mccmon.daemon.job import is_hung
 from mccmon.daemon.journal import Journal
+from mccmon.daemon.logs import task_log
 from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
 from mccmon.daemon.rewind import Rewind
@@ -55,7 +55,7 @@ class Worker(threading.Thread):
         self._open_store = open_store
         self._readers = readers
         self._relabel = relabel or []
-        self._log = logging.LoggerAdapter(logging.getLogger("mccmon"), {"task": name})
+        self._log = task_log(name)
         self._stopping = threading.Event()
         self._progress = Progress.BACKLOG
         self._is_first_start = False

@@ -119,19 +119,20 @@ def test_a_queue_is_trimmed_to_what_has_not_been_read(broker):
     assert earliest.result().offset in (1, 2)
 
 
-def test_a_commit_that_kafka_never_answers_fails_and_leaves_no_thread(monkeypatch):
-    require_kafka()
-    with Broker() as broker:
-        topics = topics_on(broker)
-        topics.prepare()
-        store = KafkaStore(topics, 0, lambda: True)
-        store.commit([("key", b"first")])
-        broker.kill()
+def test_a_commit_that_kafka_never_answers_fails_and_leaves_no_thread(broker, monkeypatch):
+    topics = topics_on(broker)
+    topics.prepare()
+    store = KafkaStore(topics, 0, lambda: True)
+    store.commit([("key", b"first")])
     monkeypatch.setattr("mccmon.cluster.store._PATIENCE_SECONDS", 0.5)
-    with closing(store), pytest.raises(KafkaTimeoutError):
-        store.commit([("key", b"second")])
-    store._producer._sender.join(PATIENCE)
-    assert not store._producer._sender.is_alive()
+    broker.freeze()
+    try:
+        with closing(store), pytest.raises(KafkaTimeoutError):
+            store.commit([("key", b"second")])
+        store._producer._sender.join(10)
+        assert not store._producer._sender.is_alive()
+    finally:
+        broker.thaw()
 
 
 def test_it_says_which_topics_and_permissions_it_needs_and_those_suffice(tmp_path):

@@ -17,7 +17,7 @@ from mccmon.sources.batch import Stream
 from mccmon.sources.kafka.cursor import News, PartitionCursor, ResponseContext
 from mccmon.sources.kafka.network import SILENT, Address, Network
 from mccmon.sources.kafka.records import Position, Splitter
-from mccmon.sources.kafka.topics import Layout
+from mccmon.sources.kafka.topics import TopicLayout
 
 PATIENCE = 4.0
 """Seconds without an answer after which a partition counts as unreadable."""
@@ -83,7 +83,7 @@ class Fetcher:
         self._leaders: dict[Address, _Leader] = {}
         self._news = News()
 
-    def assign(self, layout: Layout, starts: Mapping[Stream, Position | None], tail: int = 0) -> None:
+    def assign(self, layout: TopicLayout, starts: Mapping[Stream, Position | None], tail: int = 0) -> None:
         """Fetch just these partitions from now on. `starts` matters only for those that are new here."""
         known, self.cursors = self.cursors, {}
         for leader in self._leaders.values():

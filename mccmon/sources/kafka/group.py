@@ -40,24 +40,19 @@ class Group:
 
     def resume(self, broker: Address) -> None:
         """Send the newest offsets, unless they have arrived or a commit is under way."""
-        if (
-            (not self._commit or self._commit.done())
-            and self._offsets
-            and self._offsets is not self._answered
-        ):
+        if self._is_behind and (not self._commit or self._commit.done()):
             self._commit = self._network.start(self._send(self._offsets, broker))
 
     def close(self, broker: Address) -> None:
         """Give the last checkpoint's offsets a moment to arrive."""
         deadline = time.monotonic() + _LAST_WAIT
-        self.resume(broker)
-        while (
-            self._offsets
-            and self._offsets is not self._answered
-            and (left := deadline - time.monotonic()) > 0
-        ):
-            self._network.wait(left)
+        while self._is_behind and (left := deadline - time.monotonic()) > 0:
             self.resume(broker)
+            self._network.wait(left)
+
+    @property
+    def _is_behind(self) -> bool:
+        return bool(self._offsets) and self._offsets is not self._answered
 
     async def _send(self, offsets: Mapping[Stream, int], broker: Address) -> None:
         try:

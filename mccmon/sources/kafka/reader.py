@@ -19,7 +19,7 @@ from mccmon.sources.kafka.merge import Merge
 from mccmon.sources.kafka.network import Network
 from mccmon.sources.kafka.positions import Replacements, from_positions, to_positions
 from mccmon.sources.kafka.records import Chunk, Position, gather
-from mccmon.sources.kafka.topics import Layout, Metadata, reads
+from mccmon.sources.kafka.topics import Metadata, TopicLayout, reads
 
 # Retries and time-outs are noticed at least this often.
 _TICK, _TICK_WHILE_LIVE = 0.25, 1.0
@@ -69,7 +69,7 @@ class KafkaReader:
         )
         self._released_to = self._merge.positions
         self._group = Group(self._network, name) if (name := settings.group_of(task)) else None
-        self._layout = self._whole_layout = Layout({}, frozenset(), {})
+        self._layout = self._whole_layout = TopicLayout({}, frozenset(), {})
         self._absences: dict[int, str | None] = {}
         self._readers: dict[str, list[int]] = {}
         """The sources that read each topic."""
@@ -127,7 +127,7 @@ class KafkaReader:
             self._group.resume(self._metadata.broker)
         return self._fetcher.problems() | self._layout.withheld
 
-    def _follow(self, layout: Layout) -> None:
+    def _follow(self, layout: TopicLayout) -> None:
         old, self._layout = self._layout, layout
         self._absences = {index: layout.absence(source) for index, source in self._sources.items()}
         for topic in {*layout.topics, *layout.withheld} - self._readers.keys():
@@ -145,7 +145,7 @@ class KafkaReader:
         incidents = [(topic, "partitions_added") for topic in grown] + [(t, "topic_deleted") for t in deleted]
         self._report(News(incidents=incidents))
 
-    def _notice_replacements(self, layout: Layout) -> None:
+    def _notice_replacements(self, layout: TopicLayout) -> None:
         cursors = self._fetcher.cursors
         places: defaultdict[str, list[Position]] = defaultdict(list)
         for stream, place in (self._saved | {s: cursor.position for s, cursor in cursors.items()}).items():

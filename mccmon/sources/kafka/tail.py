@@ -15,7 +15,7 @@ from mccmon.sources.kafka.budget import PROCESS
 from mccmon.sources.kafka.fetcher import PATIENCE, Fetcher
 from mccmon.sources.kafka.network import SILENT, Network
 from mccmon.sources.kafka.records import Chunk, gather
-from mccmon.sources.kafka.topics import Layout, Metadata
+from mccmon.sources.kafka.topics import Metadata, TopicLayout
 
 _TICK = 0.05
 _FETCH = 1 << 20
@@ -37,7 +37,7 @@ def newest_records(
         yield gather(_newest(chunks, limit))
 
 
-def _find(network: Network, source: SourceSettings, deadline: float) -> Layout:
+def _find(network: Network, source: SourceSettings, deadline: float) -> TopicLayout:
     metadata = Metadata(network, [source])
     while not (layout := metadata.layout):
         if metadata.problem or time.monotonic() >= deadline:
@@ -49,7 +49,9 @@ def _find(network: Network, source: SourceSettings, deadline: float) -> Layout:
     return layout
 
 
-def _read_tails(network: Network, layout: Layout, limit: int, deadline: float) -> list[tuple[Stream, Chunk]]:
+def _read_tails(
+    network: Network, layout: TopicLayout, limit: int, deadline: float
+) -> list[tuple[Stream, Chunk]]:
     fetcher = Fetcher(network, wall_clock)
     tail = math.ceil(_SURPLUS * limit / len(layout.partitions))
     fetcher.assign(layout, dict.fromkeys(layout.partitions), tail)

@@ -58,13 +58,13 @@ class Partition:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TopicLayout:
     """The sources' topics, as one broker saw them."""
 
     partitions: dict[Stream, Partition]
     topics: frozenset[str]
     withheld: dict[str, str]
-    """Metadata that may well exist but cannot be read, each with the reason."""
+    """Topics that may well exist but cannot be read, each with the reason."""
 
     def absence(self, source: SourceSettings) -> str | None:
         """What to tell the user if a source has no topic."""
@@ -79,7 +79,7 @@ class Metadata:
     """Keeps `layout` up to date, with one broker's answers for as long as that broker gives any."""
 
     def __init__(self, network: Network, sources: Collection[SourceSettings]) -> None:
-        self.layout: Layout | None = None
+        self.layout: TopicLayout | None = None
         self.problem: str | None = None
         """Why no broker answers, once each has been tried."""
         self.broker = network.bootstrap[0]
@@ -133,7 +133,7 @@ class Metadata:
                 partitions[stream] = Partition(
                     topic_id, response.cluster_id, leader, -1 if epoch is None else epoch
                 )
-        layout = Layout(partitions, frozenset(stream.name for stream in partitions), withheld)
+        layout = TopicLayout(partitions, frozenset(stream.name for stream in partitions), withheld)
         if layout != self.layout:
             self.layout = layout
         self.problem, self._failures = None, {}
