@@ -23,6 +23,8 @@ FIRING_BY_MODEL = (classes.NAME, losses.REUSED, labels.ONE_SIDED)
 """The findings about one model that need a person. So does `rows_rejected`, which is about the whole task."""
 
 _MENDABLE = (classes.NAME, labels.ONE_SIDED)
+_BUSIEST = object()
+"""Stands in for a subject that has no pairs of its own in a window, such as a source."""
 _NOTHING_TO_FIND: CheckResult[Any] = CheckResult({}, lambda subject: True)
 _CANNOT_TELL: CheckResult[Any] = CheckResult({}, lambda subject: False)
 
@@ -44,7 +46,7 @@ class Diagnosis:
     ) -> None:
         self._settings, self._now, self._names, self._cells = settings, now, names, cells
         self._totals, self._past = totals, past
-        self._lengths = settings.window_lengths
+        self._specs, self._lengths = settings.window_specs, settings.window_lengths
         self._models = {name: code for code, name in enumerate(names.models) if name}
         self._results: dict[tuple[str, str], CheckResult[Any]] = {}
         self._findings: dict[str, dict[int, list[Finding]]] = {}
@@ -127,11 +129,9 @@ class Diagnosis:
             return next((name for name, span in self._lengths.items() if span > self._lengths[window]), ALL)
         if window == PROVISIONAL:
             return ALL
-        wanted = self._settings.window_specs[window].pairs or 0
-        for name, pairs in self._pairs.items():
-            if pairs.get(subject, max(pairs.values(), default=0)) >= wanted:
-                return name
-        return ALL
+        wanted = self._specs[window].pairs or 0
+        held = ((name, pairs.get(subject, pairs[_BUSIEST])) for name, pairs in self._pairs.items())
+        return next((name for name, pairs in held if pairs >= wanted), ALL)
 
     def _rejected(self, window: str) -> CheckResult[str]:
         if not any(lost for _, lost in self._whole.sources.values()):
@@ -213,5 +213,6 @@ class Diagnosis:
         windows = {name: self._cells(name).models for name in self._lengths}
         return {
             name: dict(zip(each.model.tolist(), each.figures.pairs.tolist(), strict=True))
+            | {_BUSIEST: each.figures.pairs.max(initial=0)}
             for name, each in windows.items()
         }

@@ -57,7 +57,10 @@ class Shown:
         return withhold(self.view, self.window, self.breakdown.figures.chi_square, self.breakdown.model)
 
     def _mccs(self, matrices: Matrices) -> Floats:
-        return withhold(self.view, self.window, mccs_of(matrices), self.breakdown.model)
+        # Most pairs are neither widened nor adjusted, and the breakdown has measured those already.
+        figures = self.breakdown.figures if matrices is self.breakdown.pairs else measure(matrices)
+        mccs = np.array((figures.mcc, *figures.bounds()))
+        return withhold(self.view, self.window, mccs, self.breakdown.model)
 
 
 def mccs_of(matrices: Matrices) -> Floats:

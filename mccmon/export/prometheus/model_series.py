@@ -10,7 +10,7 @@ from mccmon.base.arrays import Floats, Ints
 from mccmon.events import Coded
 from mccmon.export.prometheus.alert_series import drift_series, quiet_series
 from mccmon.export.prometheus.series import Series, coded
-from mccmon.export.shown import Shown, comparison, estimated, first_of_each
+from mccmon.export.shown import Shown, comparison, estimated, first_of_each, withhold
 from mccmon.settings.windows import PROVISIONAL
 from mccmon.snapshot import TaskSnapshot
 from mccmon.stats.matrices import Matrices, margins, sums
@@ -105,10 +105,13 @@ class ModelSeries:
         view, breakdown = self._view, self._view.cells(window).slice(index)
         shown, model = Shown(view, window, breakdown), breakdown.model
         labels = window, view.settings.slices[index], Coded(breakdown.value, self._names.slice_values[index])
-        yield self._by_model("slice_mcc", model, shown.plain[0], *labels)
+        yield self._by_model(
+            "slice_mcc", model, withhold(view, window, breakdown.figures.mcc, model), *labels
+        )
         yield self._by_model("slice_pairs", model, breakdown.figures.pairs, *labels)
-        adjusted = np.where(shown.selective, shown.judged[0], np.nan)
-        yield self._by_model("slice_mcc_adjusted", model, adjusted, *labels)
+        if shown.selective.any():
+            adjusted = np.where(shown.selective, shown.judged[0], np.nan)
+            yield self._by_model("slice_mcc_adjusted", model, adjusted, *labels)
 
     def _for_known_models(self, model: Ints, values: Ints | Floats) -> Floats:
         """A count for each known model: 0 for one that is not in the window."""
