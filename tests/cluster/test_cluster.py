@@ -91,6 +91,7 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
         "compare": ["a", "b"],
         "outcomes": {"settle_after": "30m", "default": "0"},
         "alerts": [{"name": "low", "below": 0.4, "window": "1h"}],
+        "drift": {"learn_for": "4h"},
     }
     compared = (
         "mccmon_mcc",
@@ -107,19 +108,20 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
             for s in metrics.samples
             if s.name.startswith(compared)
         }
-        return figures, sorted(
-            (c["model"], c["state"]) for c in daemon.status()["alert_history"] if c["alert"] == "low"
-        )
+        changes = daemon.status()["tasks"][0]["history"]
+        low = sorted((c["model"], c["state"]) for c in changes if c["alert"] == "low")
+        return figures, low, [c for c in changes if c["alert"] == "drift"]
 
     with Cluster(broker, tmp_path, task, shards=3) as cluster:
         with Daemon(tmp_path / "single", settings=cluster.settings) as single:
-            figures, history = shown(single, metrics := single.caught_up(60_000))
+            figures, history, incidents = shown(single, metrics := single.caught_up(60_000))
             pairs = metrics.total("mccmon_pairs", window="all")
         refused = cluster.daemon()
         assert refused.process.wait(PATIENCE) == 1
         assert "has been counted before" in refused.log
         member = cluster.add("--reset", "t")
-        assert shown(*cluster.caught_up(60_000)) == (pytest.approx(figures), history)
+        assert shown(*cluster.caught_up(60_000)) == (pytest.approx(figures), history, incidents)
+        assert [(c["model"], c["state"]) for c in incidents] == [("", "firing"), ("", "resolved")]
         assert len(history) == 4
 
         other = cluster.daemon("--slice", "country")
