@@ -125,7 +125,7 @@ def cost(seeds):
             starting = daemon.serve_before_reading()
             metrics = daemon.read(len(backlog))
             seconds = daemon.finish() - starting
-        meter.check_counts(metrics, backlog)
+        meter.require("Pairs", metrics.total("mccmon_pairs", window="all"), len(backlog.pairs.numbers))
         return seconds / len(backlog) * 1e6
 
     with meter.start_broker() as broker:
