@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.process import release_spare_memory
@@ -14,10 +15,11 @@ from mccmon.base.time import NO_TIME, SECOND, iso, wall_clock
 from mccmon.base.turns import turns
 from mccmon.daemon import memory
 from mccmon.daemon.backfill import Backfill
-from mccmon.daemon.feed import Feed, OpenReaders
+from mccmon.daemon.feed import Delivery, Feed, OpenReaders
 from mccmon.daemon.job import is_hung
 from mccmon.daemon.journal import Journal
 from mccmon.daemon.logs import task_log
+from mccmon.daemon.overlap import overlap
 from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
 from mccmon.daemon.rewind import Rewind
@@ -31,6 +33,21 @@ from mccmon.state.store import Store
 from mccmon.task import Task
 
 _POLL_SECONDS = 0.1
+_OVERLAP_POLL_SECONDS = 0.02
+_WORTH_OVERLAPPING = 2_000
+"""Messages in one delivery."""
+
+
+class _Reading(NamedTuple):
+    """A delivery, with what else counting needs to know of the readers, which may move on meanwhile."""
+
+    delivery: Delivery
+    outages: list[tuple[int, int]]
+    ends_backfill: bool
+
+    @property
+    def messages(self) -> int:
+        return sum(decoded.messages for _, decoded in self.delivery.decoded)
 
 
 class Worker(threading.Thread):
@@ -153,7 +170,7 @@ class Worker(threading.Thread):
         self._require_saved()
 
     def _take_turn(self, task: Task, feed: Feed, backfill: Backfill, pace: Pace) -> float:
-        """Count one delivery, and return the seconds to rest before the next."""
+        """Count what has come, or a part of a backlog, and return the seconds to rest before the next."""
         before = self._progress
         was_behind = before is Progress.BACKLOG or feed.lagging
         with turns.to_read() if was_behind else nullcontext():
@@ -168,9 +185,24 @@ class Worker(threading.Thread):
 
     def _count_next(self, task: Task, feed: Feed, backfill: Backfill, timeout: float) -> int:
         """Returns the number of messages."""
-        was_holding, delivery = backfill.holding, backfill.poll(timeout)
-        self._progress, task.counts.outages.unread = delivery.progress.shown, feed.outages
-        if self._is_first_start and was_holding and not backfill.holding:
+        messages = 0
+
+        def read(timeout: float = _OVERLAP_POLL_SECONDS) -> _Reading:
+            was_holding, delivery = backfill.holding, backfill.poll(timeout)
+            return _Reading(delivery, feed.outages, was_holding and not backfill.holding)
+
+        def count(reading: _Reading) -> None:
+            nonlocal messages
+            self._count(task, reading)
+            messages += reading.messages
+
+        overlap(read(timeout), read, count, more=lambda reading: reading.messages >= _WORTH_OVERLAPPING)
+        return messages
+
+    def _count(self, task: Task, reading: _Reading) -> None:
+        delivery = reading.delivery
+        self._progress, task.counts.outages.unread = delivery.progress.shown, reading.outages
+        if self._is_first_start and reading.ends_backfill:
             task.counts.outages.forget_cadence(task.clock, delivery.watermark or wall_clock())
         for gap in delivery.gaps:
             task.lose(gap.message, gap.until, found=wall_clock())
@@ -181,7 +213,6 @@ class Worker(threading.Thread):
             task.read(parts, task.clock if delivery.watermark is None else delivery.watermark)
         for source, decoded in delivery.decoded:
             task.tally(source, decoded)
-        return sum(decoded.messages for _, decoded in delivery.decoded)
 
     def _read_again(self, task: Task, feed: Feed, checkpoint: Checkpoint | None) -> bool:
         """Returns False if it is stopped midway. A label may then be out of date, so nothing may be saved."""

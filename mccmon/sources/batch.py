@@ -173,7 +173,7 @@ class Batch:
 
 
 class Reader(Protocol):
-    """Reads some of one task's sources. Only that task's thread calls it."""
+    """Reads some of one task's sources. Only one thread at a time calls it."""
 
     def poll(self, timeout: float) -> Batch:
         """Wait up to `timeout` seconds for messages. Trouble that may pass is reported, not raised."""
