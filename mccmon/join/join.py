@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import msgspec
 import numpy as np
@@ -205,26 +205,15 @@ class Join:
             self._hold(values, self._memory.weights)
 
     def status(self) -> JoinStatus:
-        length, counters = (
-            self._table.length,
-            (
-                "repeats",
-                "corrections",
-                "unsampled",
-                "forgotten",
-                "contradictions",
-                "contradictions_overruled",
-            ),
-        )
+        length, counters = self._table.length, self._named_counters()
+        oldest = counters.pop("oldest")
         return JoinStatus(
             entries=length,
             memory_bytes=length * self._table.row_bytes + self._memory.heads.nbytes,
             max_memory_bytes=int(self._settings.join.max_memory),
             sample_ratio=0.5**self._halvings,
-            oldest=int(self._counters["oldest"]) if length else None,
-            waiting_predictions=int(self._counters["waiting_predictions"]),
-            waiting_outcomes=int(self._counters["waiting_outcomes"]),
-            **{name: int(self._counters[name]) for name in counters},
+            oldest=oldest if length else None,
+            **{field.name: counters[field.name] for field in fields(JoinStatus) if field.name in counters},
         )
 
     def restore(self, stored: Stored) -> None:
@@ -243,9 +232,10 @@ class Join:
         self._reindex()
 
     def changes(self) -> Iterator[Change]:
-        named = dict(zip(COUNTERS.names or (), self._counters.item(), strict=True))
         serials = np.trim_zeros(self._memory.serials, "b").tolist()
-        self._stored.value = _StoredCounters(named, self._memory.sampled_before.tolist(), serials)
+        self._stored.value = _StoredCounters(
+            self._named_counters(), self._memory.sampled_before.tolist(), serials
+        )
         yield from self._stored.changes()
         yield from self._table.changes()
 
@@ -256,6 +246,9 @@ class Join:
     @property
     def _halvings(self) -> int:
         return int(np.count_nonzero(self._memory.sampled_before == NEVER))
+
+    def _named_counters(self) -> dict[str, int]:
+        return dict(zip(COUNTERS.names or (), self._counters.item(), strict=True))
 
     def _cutoff(self, now: int) -> int:
         # Old events that are loaded in bulk age by their own time, or none would ever meet its partner.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mccmon.base.arrays import Bools, Ints
-from mccmon.decode.fields.conventions import Conventions, Question
+from mccmon.decode.fields.conventions import Ambiguity, Conventions
 from mccmon.decode.fields.predictions import adding_up_to_one
 from mccmon.decode.paths.mapping import Found
 from mccmon.decode.paths.needed import SIDES
@@ -17,7 +17,7 @@ from mccmon.decode.values.packed import elements, lists_of, sizes
 
 _NONE = -1
 """The rows of a field that is absent. A document with no class at all still makes one, to be judged."""
-_BATCHES, _DOUBTS = Question("lists"), Question("lists that add up to 1")
+_BATCHES, _DOUBTS = Ambiguity("lists"), Ambiguity("lists that add up to 1")
 _BY_CHANCE = 10
 """So many batches of classes in a row add up to 1 at most once in a thousand."""
 

@@ -22,7 +22,7 @@ _MOST_FILES = 1_000
 """A file that is forgotten has to show its conventions again."""
 
 
-class Question(NamedTuple):
+class Ambiguity(NamedTuple):
     about: str
     file: str = WHOLE_SOURCE
 
@@ -40,21 +40,21 @@ class Conventions:
         self.learned: Learned = learned or {}
         self.file = WHOLE_SOURCE
         """Of the part that is being decoded."""
-        self.unanswered: set[Question] = set()
+        self.unanswered: set[Ambiguity] = set()
         """What some row of that part asked before any had shown the answer."""
 
     def begin(self, part: Part) -> None:
         self.file, self.unanswered = file_of(part), set()
 
-    def answers(self, question: Question) -> list[str]:
+    def answers(self, question: Ambiguity) -> list[str]:
         return [*self._get(question, ())]
 
-    def adopt(self, question: Question, answer: str) -> None:
+    def adopt(self, question: Ambiguity, answer: str) -> None:
         if answer not in (answers := self.answers(question)):
             self._set(question, [*answers, answer])
 
     def decide(
-        self, question: Question, showing: Mapping[str, Bools], asking: Bools
+        self, question: Ambiguity, showing: Mapping[str, Bools], asking: Bools
     ) -> tuple[str | None, Bools]:
         """The first answer that was ever shown, and the rows that it does not hold for.
 
@@ -73,10 +73,10 @@ class Conventions:
             doubtful |= showing[answer]
         return first, doubtful
 
-    def count(self, question: Question) -> int:
+    def count(self, question: Ambiguity) -> int:
         return int(self._get(question, 0))
 
-    def beyond(self, question: Question, rows: Bools, allowed: int) -> Bools:
+    def beyond(self, question: Ambiguity, rows: Bools, allowed: int) -> Bools:
         """Those of the rows that come after the first `allowed`, counted over all parts."""
         before = self.count(question)
         if before < allowed and rows.any():
@@ -84,10 +84,10 @@ class Conventions:
         late: Bools = rows & (before + np.cumsum(rows) > allowed)
         return late
 
-    def _get(self, question: Question, otherwise: Any) -> Any:
+    def _get(self, question: Ambiguity, otherwise: Any) -> Any:
         return self.learned.get(question.file, {}).get(question.about, otherwise)
 
-    def _set(self, question: Question, value: Any) -> None:
+    def _set(self, question: Ambiguity, value: Any) -> None:
         learned = {**self.learned}
         learned[question.file] = {**learned.get(question.file, {}), question.about: value}
         if len(learned) > _MOST_FILES:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mccmon.base.arrays import Bytes
 from mccmon.decode.fields.batches import BatchRows
-from mccmon.decode.fields.conventions import Conventions, Question
+from mccmon.decode.fields.conventions import Ambiguity, Conventions
 from mccmon.decode.paths.mapping import Found
 from mccmon.decode.rejects import Rejects
 from mccmon.decode.values.column import INTEGER, TEXT, Values
@@ -31,7 +31,7 @@ class Ids:
         ids = np.zeros(len(rejects.kept), np.uint64)
         for index, values in enumerate(found.ids):
             hashes, marks = hash_ids(values)
-            self._read_round_numbers(values, hashes, marks, Question(f"id {index}"))
+            self._read_round_numbers(values, hashes, marks, Ambiguity(f"id {index}"))
             rejects.reject_marked(marks, "`id`")
             ids = combine(ids, hashes) if index else hashes
         if self._rows_are_named:
@@ -63,7 +63,7 @@ class Ids:
         )
         return np.array([text.encode(errors="replace")[:_LONGEST_TEXT] for text in texts], np.bytes_)
 
-    def _read_round_numbers(self, values: Values, hashes: Hashes, marks: Bytes, question: Question) -> None:
+    def _read_round_numbers(self, values: Values, hashes: Hashes, marks: Bytes, question: Ambiguity) -> None:
         """`3e3` is 3000 among ids that are all integers. Among others it is a code, perhaps in hex."""
         shown = self._conventions.answers(question)
         if "text" in shown or (shown and not np.count_nonzero(marks)):

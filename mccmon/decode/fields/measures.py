@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from mccmon.base.arrays import Bools, Floats, Ints
-from mccmon.decode.fields.conventions import Conventions, Question
+from mccmon.decode.fields.conventions import Ambiguity, Conventions
 from mccmon.decode.rejects import RejectReason, Rejects
 from mccmon.decode.values.column import Values
 from mccmon.decode.values.numbers import amounts, numbers
@@ -61,7 +61,7 @@ class Amounts:
             return number, unusable, ambiguous
         point, comma = marks == ord("."), marks == ord(",")
         if (mark := self._decimal_mark) is None:
-            question = Question(f"decimal mark of {field}", self._conventions.file)
+            question = Ambiguity(f"decimal mark of {field}", self._conventions.file)
             showing = {".": point, ",": comma & ~grouped}
             mark, ambiguous = self._conventions.decide(question, showing, comma & grouped)
         thousands = grouped & (point if mark == "," else comma)

@@ -10,7 +10,7 @@ import numpy as np
 from mccmon.base.arrays import Bytes, Ints
 from mccmon.base.jit import kernel, step
 from mccmon.base.time import DAY, HOUR, MINUTE, NEVER, NO_TIME, SECOND, from_datetime
-from mccmon.decode.fields.conventions import Conventions, Question
+from mccmon.decode.fields.conventions import Ambiguity, Conventions
 from mccmon.decode.fields.dates import DAY_FIRST, EITHER, MONTH_FIRST, NO_MATTER, Spellings
 from mccmon.decode.rejects import FIRST_REASON, RejectReason
 from mccmon.decode.values.column import FLOAT, INTEGER, LOCAL_TIME, NULL, TEXT, TIME, Values
@@ -88,7 +88,7 @@ class Times:
             spelled.append((rows, codes, written))
         # One column may show the order of day and month for another.
         answer, doubtful = self._conventions.decide(
-            Question("first in a date", self._conventions.file),
+            Ambiguity("first in a date", self._conventions.file),
             {"day": (orders == DAY_FIRST).any(axis=0), "month": (orders == MONTH_FIRST).any(axis=0)},
             (orders == EITHER).any(axis=0),
         )
