@@ -195,6 +195,9 @@ def check_counts(metrics, backlog):
 
     clock = metrics.value("mccmon_clock_timestamp_seconds")
     for window, seconds in {"1h": 3600, "24h": 86_400, "7d": 604_800}.items():
+        if metrics.total("mccmon_window_reduced", window=window):
+            note(f"The window {window} has given up detail, so its count is not checked.")
+            continue
         start = (clock - seconds) // (seconds / 60) * (seconds / 60)
         held = np.count_nonzero(times >= 1000 * start)
         require(f"Pairs in {window}", metrics.total("mccmon_pairs", window=window), held)

@@ -9,6 +9,8 @@ import sys
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
+AT_ONCE = 300
+"""Quicker than 1,000 or 10,000, since the messages stay in the processor's cache."""
 SETTINGS = {
     "group.id": "tuned",
     "enable.auto.commit": False,
@@ -37,7 +39,7 @@ def main(address, predictions, outcomes, events):
     cells, waiting, left = [0, 0, 0, 0], {}, int(events)
     pop = waiting.pop
     while left:
-        messages = consumer.consume(min(left, 1_000), 1)
+        messages = consumer.consume(min(left, AT_ONCE), 1)
         left -= len(messages)
         for event in decode(b"\n".join(map(Message.value, messages))):
             # Each side gives its part of the cell's index, so it does not matter which comes first.
