@@ -176,7 +176,9 @@ class Worker(threading.Thread):
         with turns.to_read() if was_behind else nullcontext():
             messages = self._count_next(task, feed, backfill, 0 if was_behind else pace.poll_seconds)
         is_live = self._progress is Progress.LIVE
-        pace.has_news |= (messages > 0 and is_live) or self._progress is not before
+        pace.has_news |= (
+            messages > 0 and self._progress is not Progress.BACKLOG
+        ) or self._progress is not before
         if is_live and before is Progress.BACKLOG:
             release_spare_memory()
         if is_live and not feed.lagging:
