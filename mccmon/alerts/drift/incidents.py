@@ -157,7 +157,7 @@ class Incidents:
         """The incident is over, unless a series that follows is still low. Then that one leads."""
         followers, mended = self._followers(lead), self._table.watch["now"] - self._table.watch["lag"]
         low = self._low_since(followers, self._table.series[lead]["edge"])
-        if low.max(initial=0) > CLEAR:
+        if len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(len(low)):  # Among many, one is low by chance.
             self._hand_over(lead, int(followers[low.argmax()]))
             self.restart([lead], mended)
         else:
