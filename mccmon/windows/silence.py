@@ -60,7 +60,7 @@ class Settling(Composite):
         """
         if self.default is None:
             return ()
-        return tuple((start - self.after, end) for start, end in self._known.value.outages)
+        return tuple((max(start - self.after, NO_TIME), end) for start, end in self._known.value.outages)
 
     def unless_blind(self, chosen: Bools, buckets: Ints, step: int) -> Bools:
         for start, end in self.blind_spans:
