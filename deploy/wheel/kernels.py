@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
 
 import mccmon
 from mccmon import task
@@ -54,6 +55,16 @@ def replay():
         mccmon.evaluate(file)
 
 
+def fall_and_recover():
+    """Some of the learned alerts' kernels first run after learning, in an incident, or for a new class."""
+    rng, minutes = np.random.default_rng(0), np.arange(20_000)
+    label = rng.random(len(minutes)) < 0.4
+    wrong = rng.random(len(minutes)) < np.where((minutes > 12_000) & (minutes < 15_000), 0.45, 0.05)
+    predicted = np.where(minutes < 19_990, label ^ wrong, 2)
+    rows = {"timestamp": 1_767_225_600 + 60 * minutes, "label": label, "prediction": predicted}
+    mccmon.evaluate(pa.table(rows | {"hour": minutes // 60 % 2}), slices=["hour"])
+
+
 def files_used_by(work):
     work()
     return compiled.in_use
@@ -63,7 +74,7 @@ def main(folder=None):
     # numba compiles one kernel at a time in a process. `count` and `read` have none in common.
     with ProcessPoolExecutor(2) as pool:
         files = set().union(*pool.map(files_used_by, (count, read)))
-    files |= files_used_by(replay)
+    files = files.union(*map(files_used_by, (replay, fall_and_recover)))
     if folder:
         Path(folder).mkdir()
         for file in files:

@@ -213,6 +213,7 @@ class Tally:
 
     def add(self, rows: Records, buckets: Ints) -> None:
         done, touched = 0, np.empty(len(rows), np.int32)
+        buckets = np.ascontiguousarray(buckets)  # Another layout would need a kernel of its own.
         while done < len(rows):
             done += _add_rows(self._cells, rows[done:], buckets[done:], touched[done:])
             self._after_adding(full=done < len(rows))

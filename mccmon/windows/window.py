@@ -111,7 +111,7 @@ class Window(Composite, ABC):
 
     def hold(self, rows: Records, now: int) -> None:
         """Hold just these rows, as far as they can still count."""
-        self.tally.replace(rows, np.ascontiguousarray(self._kept(rows, rows["bucket"], now)))
+        self.tally.replace(rows, self._kept(rows, rows["bucket"], now))
 
     @abstractmethod
     def _kept(self, rows: Records, buckets: Ints, now: int) -> Ints:

@@ -129,7 +129,7 @@ class Incidents:
         if (same := incident["at_fault"] == fall["at_fault"]) or incident["shadow"] or fall["shadow"]:
             return bool(same)
         unproven = any(series[each]["reference"] != each for each in (row, fall["at_fault"]))
-        spread = incident["at_fault"] == TASK or has_left(self._table.arrays, incident["at_fault"])
+        spread = incident["at_fault"] == TASK or has_left(self._table.arrays, int(incident["at_fault"]))
         return bool(fall["edge"] <= incident["opened"] or (self._has_the_task(lead) and (spread or unproven)))
 
     def _suspect(self, row: int) -> int:

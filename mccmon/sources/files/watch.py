@@ -80,7 +80,7 @@ def possible_stems(path: str) -> set[str]:
     return {name[: end.start()] for end in re.finditer(r"[._-]|$", name)}
 
 
-class Watch:
+class DiskWatch:
     """Between full listings, it looks only at the strays, the newest files and their folders."""
 
     def __init__(self, pattern: str) -> None:

@@ -15,7 +15,7 @@ from mccmon.sources.files.disk.resume import Relatives, replaced_export
 from mccmon.sources.files.fingerprint import SAMPLE, Bookmark, is_gzip
 from mccmon.sources.files.options import ReadOptions, Writer
 from mccmon.sources.files.paths import shown, unreadable
-from mccmon.sources.files.watch import Listed, Stamp, Watch
+from mccmon.sources.files.watch import DiskWatch, Listed, Stamp
 
 _PAUSE = 2 * SECOND
 """After this long without a change, a copy or a gzip file is taken to be complete."""
@@ -30,7 +30,7 @@ _CHECKED_PER_SECOND = 10 * 2**20
 
 class FollowedFile:
     def __init__(
-        self, listed: Listed, registry: FileRegistry, watch: Watch, longest: int, number: int = 0
+        self, listed: Listed, registry: FileRegistry, watch: DiskWatch, longest: int, number: int = 0
     ) -> None:
         self.listed = listed
         self.number = number

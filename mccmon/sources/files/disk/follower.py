@@ -12,7 +12,7 @@ from mccmon.sources.files.disk.registry import FileRegistry
 from mccmon.sources.files.fingerprint import Bookmark
 from mccmon.sources.files.paths import missing, unreadable
 from mccmon.sources.files.problems import Problems
-from mccmon.sources.files.watch import Identity, Listed, Watch
+from mccmon.sources.files.watch import DiskWatch, Identity, Listed
 
 _MOST_OPEN = 16
 _SMALL_FILES_AT_ONCE = 256
@@ -26,7 +26,7 @@ class Follower:
         self.problems = Problems()
         self.progress = Progress.BACKFILL
         self._registry = FileRegistry(stored)
-        self._watch = Watch(pattern)
+        self._watch = DiskWatch(pattern)
         self._longest = longest
         self._files = {
             entry.stamp.identity: FollowedFile(
