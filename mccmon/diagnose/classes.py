@@ -67,22 +67,21 @@ class ClassUse:
     """`model << 16 | class` in rising order, for each class that a model has predicted."""
     pairs: Matrices
     """The pairs of all models."""
+    times_predicted: Floats
+    """By class, its predictions, labelled or not."""
 
     @classmethod
     def of(cls, names: Sequence[str], declared: bool, lifetime: Sequence[Breakdown]) -> "ClassUse":
         pairs = Matrices.concat(*(each.pairs for each in lifetime))
         labels = sums(pairs.actual, pairs.pairs, len(names))
         keys = [b.model[m.matrix] << 16 | m.predicted for b in lifetime for m in (b.pairs, b.predictions)]
-        return cls(names, declared, labels, np.unique(np.concatenate(keys)), pairs)
-
-    @cached_property
-    def predicted(self) -> Bools:
-        """By class, whether any model has predicted it."""
-        return np.bincount(self.predictions & 0xFFFF, minlength=len(self.names)) > 0
+        made = Matrices.concat(*(each.predictions for each in lifetime))
+        times = np.maximum(*(sums(m.predicted, m.pairs, len(names)) for m in (pairs, made)))
+        return cls(names, declared, labels, np.unique(np.concatenate(keys)), pairs, times)
 
     @cached_property
     def hardly_predicted(self) -> Bools:
-        return sums(self.pairs.predicted, self.pairs.pairs, len(self.names)) <= _HARDLY_EVER * self.labels
+        return self.times_predicted <= _HARDLY_EVER * self.labels
 
     @cached_property
     def placeholder(self) -> Bools:

@@ -14,8 +14,8 @@ from mccmon.join.totals import JoinTotals
 def about_classes(use: ClassUse) -> Iterator[str]:
     if use.declared:
         return
-    unpredicted = sorted(compress(use.names, (use.labels > 0) & ~use.predicted))
-    if unpredicted and np.count_nonzero(use.predicted) > 1:
+    unpredicted = sorted(compress(use.names, (use.labels > 0) & (use.times_predicted == 0)))
+    if unpredicted and np.count_nonzero(use.times_predicted) > 1:
         yield (
             f"No model has predicted {listing(unpredicted, 12)}, so such labels count as errors. "
             "If one is no class, list it under `missing`, or as an alias under `classes`."

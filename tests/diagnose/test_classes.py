@@ -4,7 +4,7 @@ from pytest import approx
 
 from mccmon import mcc
 from tests.diagnose.scenes import counted, findings, notices, shown
-from tests.timeline import Timeline, pair
+from tests.timeline import Timeline, pair, prediction
 
 GOOD = [("cat", "cat", 40), ("cat", "dog", 10), ("dog", "cat", 5), ("dog", "dog", 45)]
 GOOD_MCC = mcc(confusion=[[40, 10], [5, 45]])
@@ -107,6 +107,12 @@ def test_each_kind_of_mismatch_names_its_own_remedy():
 def test_a_third_class_that_the_settings_list_is_real():
     task = counted([*GOOD, ("fox", "dog", 30)], classes=["cat", "dog", "fox"])
     assert shown(task) < GOOD_MCC - 0.1
+
+
+def test_a_third_class_that_is_often_predicted_but_never_reviewed_is_real():
+    task = counted([*GOOD, ("fox", "dog", 30)])
+    task.read(*(prediction(n, "fox", "10:00") for n in range(100)))
+    assert "class_mismatch" not in findings(task)
 
 
 def test_an_unpredicted_class_among_many_counts_and_is_named():

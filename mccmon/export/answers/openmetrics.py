@@ -9,7 +9,7 @@ from datetime import datetime
 from prometheus_client.openmetrics.exposition import generate_latest
 
 from mccmon.base.time import SECOND, from_datetime
-from mccmon.export.prometheus.render import Samples
+from mccmon.export.prometheus.series import Samples
 from mccmon.query.document import Answer
 from mccmon.query.question import PERIODS, BadQuestion, Question
 

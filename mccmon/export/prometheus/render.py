@@ -1,39 +1,17 @@
 """Puts together the body of /metrics, within each task's `limits.series`."""
 
-from collections.abc import Iterable
 from importlib.metadata import version
-from typing import Any
 
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from mccmon.base.time import SECOND
 from mccmon.export.prometheus.alert_series import firing_series
-from mccmon.export.prometheus.families import FAMILIES
 from mccmon.export.prometheus.model_series import ModelSeries
 from mccmon.export.prometheus.pipeline_series import delay_buckets, pipeline_samples
-from mccmon.export.prometheus.series import Series, as_text, within
+from mccmon.export.prometheus.series import Samples, Series, as_text, within
 from mccmon.snapshot import Snapshot
 
 _VERSION = version("mccmon")
-_KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily, "histogram": HistogramMetricFamily}
-
-
-class Samples(Collector):
-    """Gathers the series that are few enough for prometheus-client to write."""
-
-    def __init__(self) -> None:
-        self._metrics: dict[str, Any] = {}
-
-    def add(self, name: str, labels: tuple[str, ...], *value: object) -> None:
-        if name not in self._metrics:
-            family = FAMILIES[name]
-            self._metrics[name] = _KINDS[family.kind](family.name, family.meaning, labels=family.labels)
-        self._metrics[name].add_metric(labels, *value)
-
-    def collect(self) -> Iterable[Metric]:
-        return self._metrics.values()
 
 
 def render_metrics(snapshot: Snapshot) -> bytes:

@@ -11,12 +11,31 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.events import Coded
 from mccmon.export.prometheus.families import FAMILIES, Family
 
 Values = ArrayLike | Sequence[float | None]
+_KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily, "histogram": HistogramMetricFamily}
+
+
+class Samples(Collector):
+    """Gathers the series that are few enough for prometheus-client to write."""
+
+    def __init__(self) -> None:
+        self._metrics: dict[str, Any] = {}
+
+    def add(self, name: str, labels: tuple[str, ...], *value: object) -> None:
+        if name not in self._metrics:
+            family = FAMILIES[name]
+            self._metrics[name] = _KINDS[family.kind](family.name, family.meaning, labels=family.labels)
+        self._metrics[name].add_metric(labels, *value)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics.values()
 
 
 @dataclass(frozen=True)
