@@ -27,12 +27,12 @@ class SourceState:
     problem: str | None = None
     """Why it cannot be read now, with the remedy."""
     incidents: Mapping[str, int] = field(default_factory=dict)
-    """Since the start, by kind: such as `data_gap` or `partitions_added`."""
+    """How many of each kind since the start, such as `data_gap` or `partitions_added`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Checkpoints:
-    """Since the start."""
+    """How checkpoints have gone since the start."""
 
     written: int = 0
     failed: int = 0
@@ -44,11 +44,11 @@ class Checkpoints:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class DaemonState:
     """How the daemon is faring with one task."""
 
     taken: int
-    """The wall clock, to hold against the task's."""
+    """When this was taken, by the wall clock. The task's clock may be behind."""
     progress: Progress
     ready: bool
     """Whether it has caught up since the start."""
@@ -72,6 +72,7 @@ class TaskSnapshot:
     """By window, what it has given up for want of memory."""
     alerts: tuple[Alert, ...]
     history: tuple[Transition, ...]
+    """Each time that an alert fired or resolved."""
     settings_history: tuple[ChangeNote, ...]
     join: JoinStatus
     delays: Delays
@@ -84,7 +85,7 @@ class TaskSnapshot:
     """None in a cluster, where the shards have the ids."""
     examples: Mapping[int, str] = field(default_factory=dict)
     """The latest wrong ids, by their hashes."""
-    operation: Operation | None = None
+    daemon: DaemonState | None = None
     """None in a replay."""
 
     @classmethod
@@ -95,7 +96,7 @@ class TaskSnapshot:
         join: JoinStatus,
         delays: Delays,
     ) -> "TaskSnapshot":
-        """The last two are known where the events are read and joined: in a cluster, on the shards."""
+        """`join` and `delays` are given, since in a cluster only the shards know them."""
         counts, view = alerting.counts, alerting.view().frozen()
         return cls(
             name=name,

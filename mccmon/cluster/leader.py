@@ -32,7 +32,7 @@ from mccmon.join.names import Vocabularies
 from mccmon.join.recoding import NamesInUse, Recoding
 from mccmon.join.records import NONE
 from mccmon.settings.task import TaskSettings
-from mccmon.snapshot import Checkpoints, Operation, SourceState, TaskSnapshot
+from mccmon.snapshot import Checkpoints, DaemonState, SourceState, TaskSnapshot
 from mccmon.sources.batch import Progress
 from mccmon.state.checkpoint import Checkpoint
 from mccmon.windows.counts import Queue, TaskCounts
@@ -224,8 +224,8 @@ class Leader(Role):
             checkpoint.write({**inbox.positions})
             checkpoints = Checkpoints(checkpoints.written + 1, 0, wall_clock(), time.monotonic() - started)
             now, ready = wall_clock(), self.ready or caught_up
-            operation = Operation(now, progress, ready, total.sources(), checkpoints, [*total.notices(now)])
-            self._published = (snapshot := replace(total.snapshot(), operation=operation)), started
+            daemon = DaemonState(now, progress, ready, total.sources(), checkpoints, [*total.notices(now)])
+            self._published = (snapshot := replace(total.snapshot(), daemon=daemon)), started
             self.ready = ready
-            journal.note(snapshot, operation)
+            journal.note(snapshot, daemon)
             self.trim(inbox)

@@ -89,11 +89,11 @@ class Job:
         """The same object until something changes. A task that has stopped never shows as caught up."""
         worker = self.worker
         last = worker.snapshot if worker.serving else self._stand_in
-        if not (last and last.operation and self.stoppage):
+        if not (last and last.daemon and self.stoppage):
             return last
         if (blocked := self._blocked) is None or blocked[0] is not last:
-            operation = replace(last.operation, progress=Progress.BLOCKED)
-            self._blocked = blocked = last, replace(last, operation=operation)
+            daemon = replace(last.daemon, progress=Progress.BLOCKED)
+            self._blocked = blocked = last, replace(last, daemon=daemon)
         return blocked[1]
 
     def tend(self) -> None:

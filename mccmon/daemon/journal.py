@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from mccmon.base.time import MINUTE, NO_TIME, iso
 from mccmon.daemon.logs import task_log
-from mccmon.snapshot import Operation, TaskSnapshot
+from mccmon.snapshot import DaemonState, TaskSnapshot
 
 _BETWEEN_REJECTIONS = MINUTE
 _MOST_ALERTS = 20
@@ -23,13 +23,13 @@ class Journal:
             for reason, count in totals.rejected.items()
         }
 
-    def note(self, snapshot: TaskSnapshot, operation: Operation) -> None:
-        self._note_troubles(operation)
-        self._note_rejections(snapshot, operation.taken)
-        for notice in operation.notices:
-            if not (self._last.operation and notice in self._last.operation.notices):
+    def note(self, snapshot: TaskSnapshot, daemon: DaemonState) -> None:
+        self._note_troubles(daemon)
+        self._note_rejections(snapshot, daemon.taken)
+        for notice in daemon.notices:
+            if not (self._last.daemon and notice in self._last.daemon.notices):
                 self._log.warning("%s", notice)
-        if operation.ready and not (self._last.operation and self._last.operation.ready):
+        if daemon.ready and not (self._last.daemon and self._last.daemon.ready):
             self._log.info(
                 "Caught up, at %s messages.", f"{sum(t.messages for t in snapshot.sources.values()):,}"
             )
@@ -43,12 +43,12 @@ class Journal:
             self._note_alerts(snapshot)
         self._last = snapshot
 
-    def _note_troubles(self, operation: Operation) -> None:
+    def _note_troubles(self, daemon: DaemonState) -> None:
         troubles = {
-            f"Reading {name}": state.problem for name, state in operation.sources.items() if state.problem
+            f"Reading {name}": state.problem for name, state in daemon.sources.items() if state.problem
         }
-        if operation.checkpoints and operation.checkpoints.problem:
-            troubles["Writing checkpoints"] = operation.checkpoints.problem
+        if daemon.checkpoints and daemon.checkpoints.problem:
+            troubles["Writing checkpoints"] = daemon.checkpoints.problem
         for problem in sorted({*troubles.values()} - {*self._troubles.values()}):
             self._log.error("%s", problem)
         for activity in sorted(self._troubles.keys() - troubles.keys()):

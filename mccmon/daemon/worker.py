@@ -24,7 +24,7 @@ from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
 from mccmon.daemon.rewind import Rewind
 from mccmon.settings.root import Settings
-from mccmon.snapshot import Checkpoints, Operation, SourceState, TaskSnapshot
+from mccmon.snapshot import Checkpoints, DaemonState, SourceState, TaskSnapshot
 from mccmon.sources.batch import Positions, Progress
 from mccmon.sources.kinds import open_readers
 from mccmon.state.checkpoint import Checkpoint
@@ -243,9 +243,9 @@ class Worker(threading.Thread):
         if self._progress is Progress.LIVE:
             self.ready = True
             task.evaluate()
-        operation = Operation(wall_clock(), self._progress, self.ready, sources, self._checkpoints)
-        self.snapshot = replace(task.snapshot(), operation=operation)
-        journal.note(self.snapshot, operation)
+        daemon = DaemonState(wall_clock(), self._progress, self.ready, sources, self._checkpoints)
+        self.snapshot = replace(task.snapshot(), daemon=daemon)
+        journal.note(self.snapshot, daemon)
 
     def _save(self, checkpoint: Checkpoint | None, feed: Feed) -> None:
         if checkpoint is None:

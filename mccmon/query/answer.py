@@ -48,7 +48,7 @@ def answer(task: TaskSnapshot, question: Question) -> Answer:
             f"Labels are selective for {listing(adjusted)}, so the "
             "figures are of the pairs scaled up to all predictions."
         )
-    if errors is not None and task.operation:
+    if errors is not None and task.daemon:
         found.notes.append(f"Errors come from the latest {task.view.settings.examples:,} wrong ids.")
     return Answer(
         task.name,
@@ -178,7 +178,7 @@ def _sort_key(name: str) -> tuple[float, bool, list[int | str]]:
 
 
 def _refuse_too_many(task: TaskSnapshot, rows: int) -> None:
-    if rows > _MOST_ROWS and task.operation:
+    if rows > _MOST_ROWS and task.daemon:
         raise BadQuestion(
             "by", f"the answer would have over {_MOST_ROWS:,} rows. Ask for a shorter range, or one model"
         )

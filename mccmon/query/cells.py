@@ -89,7 +89,7 @@ class CellReader:
         ):
             return False
         cuts_an_hour = any(NO_TIME < time < NEVER and time % HOUR for time in (start, end))
-        return task.operation is None or (cuts_an_hour and task.remembered.length <= _QUICK_TO_RECALL)
+        return task.daemon is None or (cuts_an_hour and task.remembered.length <= _QUICK_TO_RECALL)
 
     def begin(self) -> QueryCells:
         """An empty result that covers as much of the range as has settled."""
@@ -258,7 +258,7 @@ class CellReader:
         return kept
 
     def _refuse_past(self, rows: int, most: int) -> None:
-        if rows > most and self._task.operation:
+        if rows > most and self._task.daemon:
             raise BadQuestion(
                 "from",
                 f"the answer takes over {most:,} cells. Ask for a shorter range, one model or fewer fields",
@@ -276,7 +276,7 @@ def as_cells(changes: Records, value: Ints | int = 0, facet: Ints | int = 0) -> 
 
 def has_times(task: TaskSnapshot) -> bool:
     """A replay of files without times runs at the time 0."""
-    return bool(task.operation or task.view.now)
+    return bool(task.daemon or task.view.now)
 
 
 def require_times(task: TaskSnapshot, selection: Selection, period: int | None = None) -> None:

@@ -50,7 +50,7 @@ def gate(task: TaskSnapshot, question: GateQuestion) -> GateAnswer:
     found = shared = _on_shared_ids(task, question)
     if found is None:
         found = reader.cells(period=HOUR, partly_by_day=True)
-    if not task.operation:  # A daemon may yet hear of a model that is just being rolled out.
+    if not task.daemon:  # A daemon may yet hear of a model that is just being rolled out.
         for role, model in zip(("champion", "challenger"), models, strict=True):
             require_known([model], found.book.models, role)
     start, end = found.shown_range
@@ -119,7 +119,7 @@ def _on_shared_ids(task: TaskSnapshot, question: GateQuestion) -> QueryCells | N
     smaller, larger = sorted(models, key=lambda name: task.view.pairs_made[names.index(name)])
     reader = CellReader(task, replace(question.selection, models=[smaller]))
     found = reader.begin()
-    few, one_in = _sample(reader.recall(found, "champion", predictions=True), bounded=bool(task.operation))
+    few, one_in = _sample(reader.recall(found, "champion", predictions=True), bounded=bool(task.daemon))
     if not (ids := np.count_nonzero(few["actual"] == NONE)):
         return None
     if one_in > 1:

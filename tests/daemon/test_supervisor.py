@@ -155,7 +155,7 @@ def test_a_task_that_was_led_ahead_of_the_wall_clock_comes_back_to_it(running, c
     running.outside["b"].ahead = DAY
     running.until(lambda _: "is set back" in caplog.text)
     snapshot = running.until(
-        lambda snapshot: snapshot.tasks[1].operation.taken > caplog.records[0].created * 1e6
+        lambda snapshot: snapshot.tasks[1].daemon.taken > caplog.records[0].created * 1e6
     )
     assert snapshot.healthy
     assert snapshot.tasks[1].view.now <= wall_clock()

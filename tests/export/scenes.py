@@ -10,7 +10,7 @@ from mccmon.base.time import DAY, HOUR, MINUTE, SECOND
 from mccmon.events import Coded, Rejection
 from mccmon.export.prometheus.render import render_metrics
 from mccmon.export.status.render import render_status
-from mccmon.snapshot import Checkpoints, Operation, Snapshot, SourceState
+from mccmon.snapshot import Checkpoints, DaemonState, Snapshot, SourceState
 from mccmon.sources.batch import Progress
 from tests.timeline import Timeline, bulk, moment, outcome, pair, pairs, prediction
 
@@ -26,7 +26,7 @@ def as_daemon(snapshot, progress=Progress.LIVE, problem=None):
         taken = max(task.view.now, moment("00:00")) + SECOND
         sources = {name: SourceState(7, problem, {"partitions_added": 1}) for name in task.sources}
         return replace(
-            task, operation=Operation(taken, progress, True, sources, Checkpoints(3, 0, taken, 0.25))
+            task, daemon=DaemonState(taken, progress, True, sources, Checkpoints(3, 0, taken, 0.25))
         )
 
     return replace(snapshot, tasks=tuple(map(running, snapshot.tasks)))

@@ -10,14 +10,14 @@ from sklearn import metrics
 from mccmon.query.answer import answer
 from mccmon.query.gate import gate
 from mccmon.query.question import GateQuestion, Question
-from mccmon.snapshot import Operation
+from mccmon.snapshot import DaemonState
 from mccmon.sources.batch import Progress
 
 QUIET = {name: {"enabled": False} for name in ("drift", "no_skill", "prediction_shift", "stalled")}
 
 
 def served(timeline):
-    return replace(timeline.snapshot(), operation=Operation(0, Progress.LIVE, True, {}, None))
+    return replace(timeline.snapshot(), daemon=DaemonState(0, Progress.LIVE, True, {}, None))
 
 
 def ask(timeline, parameters=""):

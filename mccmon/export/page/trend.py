@@ -75,7 +75,7 @@ def _step(task: TaskSnapshot, start: int, end: int) -> int:
     extent, lifetime = task.counts_history.extent, task.timelines[ALL]
     first_bucket = int(lifetime.rows["bucket"].min(initial=NEVER // lifetime.step))
     start = max(start, min(first_bucket * lifetime.step, extent.oldest_day * DAY, task.join.oldest or NEVER))
-    kept_by_hour = not task.operation or start >= extent.first_day(MODELS, hourly=True) * DAY
+    kept_by_hour = not task.daemon or start >= extent.first_day(MODELS, hourly=True) * DAY
     return HOUR if kept_by_hour and min(end, task.view.now) - start <= _LONGEST_BY_HOUR else DAY
 
 

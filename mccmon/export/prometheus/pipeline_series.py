@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from mccmon.base.time import NO_TIME, SECOND
-from mccmon.snapshot import Operation, TaskSnapshot
+from mccmon.snapshot import DaemonState, TaskSnapshot
 from mccmon.sources.batch import Progress
 from mccmon.windows.delays import DELAY_BOUNDS, Delays
 
@@ -25,8 +25,8 @@ def pipeline_samples(task: TaskSnapshot) -> list[PipelineSample]:
     samples = [*_sources(task), *_join(task)]
     now = None if task.view.now == NO_TIME else task.view.now
     samples.append(PipelineSample("clock_timestamp_seconds", _seconds(now)))
-    if task.operation:
-        samples += _daemon(task.operation, now)
+    if task.daemon:
+        samples += _daemon(task.daemon, now)
         samples += (
             PipelineSample("window_reduced", w in task.reduced, (w,)) for w in task.view.settings.window_names
         )
@@ -70,17 +70,17 @@ def _join(task: TaskSnapshot) -> Iterator[PipelineSample]:
     yield PipelineSample("join_forgotten_total", join.forgotten)
 
 
-def _daemon(operation: Operation, now: int | None) -> Iterator[PipelineSample]:
-    yield PipelineSample("ready", operation.ready)
-    yield PipelineSample("caught_up", operation.progress is Progress.LIVE)
-    yield PipelineSample("clock_lag_seconds", _seconds(now and max(operation.taken - now, 0)))
-    yield PipelineSample("snapshot_timestamp_seconds", _seconds(operation.taken))
-    for source, state in operation.sources.items():
+def _daemon(daemon: DaemonState, now: int | None) -> Iterator[PipelineSample]:
+    yield PipelineSample("ready", daemon.ready)
+    yield PipelineSample("caught_up", daemon.progress is Progress.LIVE)
+    yield PipelineSample("clock_lag_seconds", _seconds(now and max(daemon.taken - now, 0)))
+    yield PipelineSample("snapshot_timestamp_seconds", _seconds(daemon.taken))
+    for source, state in daemon.sources.items():
         yield PipelineSample("source_up", state.problem is None, (source,))
         yield PipelineSample("source_lag_messages", state.lag, (source,))
         for kind, count in state.incidents.items():
             yield PipelineSample("source_incidents_total", count, (source, kind))
-    if checkpoints := operation.checkpoints:
+    if checkpoints := daemon.checkpoints:
         yield PipelineSample("checkpoints_total", checkpoints.written)
         yield PipelineSample("checkpoint_failures_total", checkpoints.failed)
         yield PipelineSample("checkpoint_failing", checkpoints.problem is not None)

@@ -31,7 +31,7 @@ def render_metrics(snapshot: Snapshot) -> bytes:
         pipeline.add("series_dropped", (task.name,), dropped)
 
     pipeline.add("build_info", (_VERSION,), 1)
-    if all(task.operation for task in snapshot.tasks):  # Not in a replay.
+    if all(task.daemon for task in snapshot.tasks):  # Not in a replay.
         for name in dict.fromkeys([*(task.name for task in snapshot.tasks), *snapshot.stopped]):
             pipeline.add("task_up", (name,), name not in snapshot.stopped)
         pipeline.add("healthy", (), snapshot.healthy)

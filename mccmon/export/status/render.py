@@ -55,13 +55,13 @@ def _time(moment: int | None) -> str | None:
 
 
 def _task(task: TaskSnapshot) -> document.TaskStatus:
-    alerts, operation = alert_statuses(task), task.operation
-    checkpoints = operation.checkpoints if operation else None
+    alerts, daemon = alert_statuses(task), task.daemon
+    checkpoints = daemon.checkpoints if daemon else None
     delays = zip((*DELAY_BOUNDS, None), task.delays.counts, strict=True)
     return document.TaskStatus(
         name=task.name,
         clock=_time(task.view.now),
-        progress=operation.progress if operation else None,
+        progress=daemon.progress if daemon else None,
         windows=task.view.settings.window_names,
         slices=task.view.settings.slices,
         findings=finding_statuses(task.view),
@@ -132,7 +132,7 @@ def _comparisons(task: TaskSnapshot) -> Iterator[document.Comparison]:
 
 
 def _sources(task: TaskSnapshot) -> Iterator[document.SourceStatus]:
-    states = task.operation.sources if task.operation else {}
+    states = task.daemon.sources if task.daemon else {}
     for name, totals in task.sources.items():
         state = states.get(name, SourceState())
         yield document.SourceStatus(
@@ -141,15 +141,15 @@ def _sources(task: TaskSnapshot) -> Iterator[document.SourceStatus]:
 
 
 def _notices(task: TaskSnapshot) -> Iterator[str]:
-    if operation := task.operation:
-        yield from dict.fromkeys(state.problem for state in operation.sources.values() if state.problem)
-        yield from operation.notices
-        if operation.progress is not Progress.LIVE and task.view.now != NO_TIME:
-            cause = "Reading a backlog" if operation.progress is Progress.BACKLOG else "A source is down"
-            behind = spell_duration(max(operation.taken - task.view.now, 0))
+    if daemon := task.daemon:
+        yield from dict.fromkeys(state.problem for state in daemon.sources.values() if state.problem)
+        yield from daemon.notices
+        if daemon.progress is not Progress.LIVE and task.view.now != NO_TIME:
+            cause = "Reading a backlog" if daemon.progress is Progress.BACKLOG else "A source is down"
+            behind = spell_duration(max(daemon.taken - task.view.now, 0))
             yield f"{cause}: figures are {behind} behind, and alerts keep their states until caught up."
-        if operation.checkpoints and operation.checkpoints.problem:
-            yield f"Checkpoints are failing: {operation.checkpoints.problem}"
+        if daemon.checkpoints and daemon.checkpoints.problem:
+            yield f"Checkpoints are failing: {daemon.checkpoints.problem}"
     if not any(task.view.names.models):
         yield _why_no_models(task)
     yield from task.view.diagnosis.notices()
