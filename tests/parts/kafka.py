@@ -51,6 +51,9 @@ PROPERTIES = {
     "background.threads": 2,
 }
 
+_FORMATTED = {}
+"""By version, the files of a data folder that was just formatted."""
+
 
 def missing_part(version=LATEST):
     """Why no broker can be started here, or None."""
@@ -165,7 +168,7 @@ class Broker:
         settings.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         java = (*self._java, "-cp", f"{jars(self.version)}/*")
         if not (self.folder / "data").exists():
-            _run(*java, "kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", settings)
+            self._format(java, settings)
         with log.open("w") as output:
             # In its own session: a process group that is orphaned with a frozen member gets SIGHUP.
             self._process = subprocess.Popen(
@@ -181,6 +184,18 @@ class Broker:
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"Kafka did not start:\n{text[-3000:]}")
             time.sleep(0.05)
+
+    def _format(self, java, settings):
+        """Kafka's tool takes seconds, so it runs once for each version, and later nodes copy its result."""
+        data = self.folder / "data"
+        if self.version not in _FORMATTED:
+            _run(*java, "kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", settings)
+            _FORMATTED[self.version] = {file.name: file.read_bytes() for file in data.iterdir()}
+        data.mkdir(exist_ok=True)
+        for name, content in _FORMATTED[self.version].items():
+            (data / name).write_bytes(content)
+        identity = f"version=1\ncluster.id={self.cluster_id}\nnode.id={self.node}\n"
+        (data / "meta.properties").write_text(identity)
 
     def stop(self):
         """Shut down in good order, which hands leadership to another node."""
