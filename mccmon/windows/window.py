@@ -126,10 +126,12 @@ class Window(Composite, ABC):
 
     def _rows(self, sliced: bool) -> Records:
         rows = self.tally.rows
-        return rows if sliced else select(rows, self._belong_to(Detail.NO_SLICES, rows))
+        if sliced or rows["facet"].max(initial=WHOLE) < FIRST_SLICE:
+            return rows
+        return select(rows, self._belong_to(Detail.NO_SLICES, rows))
 
     def _are_bucketed(self, rows: Records) -> Bools:
-        wanted, facets = np.zeros(len(rows), bool), rows["facet"]
+        wanted, facets = np.zeros(len(rows), bool), rows["facet"].copy()  # A plain column compares sooner.
         for facet in self._bucketed:
             wanted |= facets == facet
         return wanted
