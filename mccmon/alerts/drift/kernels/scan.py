@@ -125,17 +125,16 @@ def _behind_neighbours(arrays: Arrays, row: int, edge: int, length: int) -> floa
     wander = (normal.wander[max(rung_of(length) - 1, 0)] + own.traffic_change) / 4
     chance = 1.25 * normal.dispersion[0] * (1 / own.trials + 1 / others.trials)
     matters = level - own.value > 2 * LEAST_LOSS * normal.stake
-    return sqrt(deviance(own.value, level) / (chance + wander)) if matters else 0.0
+    # Both sides are unsure, so their angles are compared. A deviance would take the others' luck for truth.
+    return (angle(level) - angle(own.value)) / sqrt(chance + wander) if matters else 0.0
 
 
 @loop
 def _lowest(arrays: Arrays, row: int, edge: int, length: int) -> tuple[float, int]:
     """The window's largest shortfall, and its measure."""
     worst = judge(arrays, row, arrays.readings[WINDOW], length, 1.0)
-    shortfall, behind = (
-        arrays.readings[WINDOW, worst].shortfall,
-        _behind_neighbours(arrays, row, edge, length),
-    )
+    shortfall = arrays.readings[WINDOW, worst].shortfall
+    behind = _behind_neighbours(arrays, row, edge, length)
     return max(shortfall, behind), worst if shortfall > behind else 0
 
 
