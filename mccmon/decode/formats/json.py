@@ -30,7 +30,9 @@ _PACKED_BYTES_PER_BYTE = 3
 """At most. Two digits and a comma may become nine bytes."""
 _SHORT = 32
 """A copy of a fixed size needs no call. Both the pool and the target have this much to spare."""
-_REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
+_DAMAGE = "\uffff".encode()
+"""A code point that Unicode keeps for a program's own use, so no text has it."""
+_SURROGATES = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 """Its group is half of a surrogate pair, as is left where a text was cut inside an emoji."""
 
@@ -71,7 +73,7 @@ class JsonFormat:
         mended = self._read(pack([*map(_mended, split(texts[rows]))]))
         whole = (mended.kind >= TEXT) & (mended.kind <= MAP)
         as_bytes = Values.texts(mended.data, mended.number, mended.length * whole)
-        sound = np.flatnonzero(whole & [_REPLACEMENT not in each for each in split(as_bytes)])
+        sound = np.flatnonzero(whole & [_DAMAGE not in each for each in split(as_bytes)])
         return documents.replaced(rows[sound], mended[sound])
 
     def _read(self, texts: Values) -> Values:
@@ -90,9 +92,9 @@ class JsonFormat:
 
 
 def _mended(message: bytes) -> bytes:
-    """Without a byte order mark, and with the replacement character for whatever is no character."""
-    text = message.decode("utf-8-sig", "replace").encode()
-    return _ESCAPE.sub(lambda escape: _REPLACEMENT if escape[1] else escape[0], text)
+    """Without a byte order mark, and with `_DAMAGE` for whatever is no character."""
+    text = _SURROGATES.sub(_DAMAGE.decode(), message.decode("utf-8-sig", "surrogateescape")).encode()
+    return _ESCAPE.sub(lambda escape: _DAMAGE if escape[1] else escape[0], text)
 
 
 @step

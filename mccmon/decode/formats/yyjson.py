@@ -61,8 +61,13 @@ def parse(parser: Parser, data: Bytes, start: int, length: int) -> int:
 def convert(parser: Parser, at: int) -> None:
     """Numbers stay text until this is called, since most of those in a large message are never wanted."""
     if parser.words[np.uint64(at)] & 7 == _NUMBER_AS_TEXT:
-        value, flags = np.int64(parser.pool.ctypes.data) + 8 * at, _ALLOW_INF_AND_NAN | _BIG_NUMBERS_AS_TEXT
-        parser.read_number(parser.words[np.uint64(at + 1)], value, flags, 0, 0)
+        text, value = parser.words[np.uint64(at + 1)], np.int64(parser.pool.ctypes.data) + 8 * at
+        parser.read_number(text, value, _ALLOW_INF_AND_NAN | _BIG_NUMBERS_AS_TEXT, 0, 0)
+        # An integer past 64 bits stays text, as it may be an id. A float past them is infinite.
+        start = number_of(parser, at)
+        for digit in range(start, start + size_of(parser, at) if kind_of(parser, at) == TEXT else start):
+            if parser.pool[digit] > ord("9"):
+                parser.read_number(text, value, _ALLOW_INF_AND_NAN, 0, 0)
 
 
 @step

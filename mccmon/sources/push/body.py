@@ -51,7 +51,9 @@ def _documents(body: bytes) -> Pieces:
         return _array(body) if body.startswith(b"[") else [_document(body)] if body else []
     except msgspec.DecodeError:
         if (lenient := _loosely(body)) is not None:
-            return _documents(msgspec.json.encode(lenient))
+            return [
+                json.dumps(each).encode() for each in (lenient if isinstance(lenient, list) else [lenient])
+            ]
         lines = [*filter(None, map(bytes.strip, body.splitlines()))]
         if body.startswith(b"[") or not any(isinstance(_loosely(line), dict) for line in lines):
             raise
@@ -59,7 +61,7 @@ def _documents(body: bytes) -> Pieces:
 
 
 def _loosely(text: bytes) -> Any:
-    """JSON as Python writes it, with NaN and Infinity, which become null. None if it is not even that."""
+    """JSON as Python writes it, with NaN, Infinity or half an emoji. None if it is not even that."""
     with suppress(*_UNREADABLE):
         return json.loads(text.decode())
     return None

@@ -68,8 +68,8 @@ def test_a_message_that_is_cut_short_is_malformed_and_costs_its_neighbours_nothi
 
 @pytest.mark.parametrize("damage", [rb"\ud83d", rb"\uDE00", rb"\ud83d\u0041", b"\xe9", b"\xf0\x9f"])
 def test_a_damaged_character_matters_only_in_a_wanted_field(damage):
-    message = b'\xef\xbb\xbf{"a": "\\\\ud83d \\ud83d\\ude00", "b": "%s"}' % damage
-    assert read([message], shape_of("a")).tolist() == [{"a": "\\ud83d 😀"}]
+    message = b'\xef\xbb\xbf{"a": "\\\\ud83d \\ud83d\\ude00 \\ufffd", "b": "%s"}' % damage
+    assert read([message], shape_of("a")).tolist() == [{"a": "\\ud83d 😀 \ufffd"}]
     assert read([message], shape_of("b")).kind[0] == RejectReason.MALFORMED
 
 
@@ -77,3 +77,9 @@ def test_documents_may_take_more_room_than_their_text():
     documents = [[-1] * size for size in np.arange(0, 3000, 30)]
     messages = [json.dumps(each, separators=",:") for each in documents]
     assert read(messages, shape_of("")).tolist() == documents
+
+
+def test_an_integer_past_64_bits_keeps_its_digits_and_a_float_past_them_is_infinite():
+    assert read([f"[{2**70}, -{2**70}, -1e999]"], shape_of("")).tolist() == [
+        [str(2**70), str(-(2**70)), -np.inf]
+    ]
