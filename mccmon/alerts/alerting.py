@@ -78,10 +78,8 @@ class Alerting(Composite):
         self.board.evaluate(view, export)
 
     def _next_evaluation(self, queue: Queue, done: int) -> int:
-        now, board = self.counts.clock, self.board
-        scheduled = self._schedule.next_evaluation(
-            now, queue.times[done:], board.windows_in_use, board.calm_until
-        )
+        now = self.counts.clock
+        scheduled = self._schedule.next_evaluation(now, queue.times[done:], self.board.windows_in_use)
         return min(scheduled, self.counts.outages.next_stall(queue.arrivals.between(now, scheduled), now))
 
     def _count(self, queue: Queue, done: int, before: int) -> int:

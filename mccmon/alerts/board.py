@@ -3,7 +3,6 @@
 from bisect import insort
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -28,7 +27,6 @@ HISTORY_LENGTH = 1_000
 class _LastEvaluation(msgspec.Struct):
     time: int = NO_TIME
     windows_in_use: list[str] = []
-    calm_for: int = 0
     selective: bool = True
     """Whether the labels of any model were selective, when that was last judged."""
     firing: list[tuple[str, str, int]] = []
@@ -67,11 +65,6 @@ class Board(Composite):
         """The windows that threshold alerts judged at the last evaluation."""
         return self._last.value.windows_in_use
 
-    @property
-    def calm_until(self) -> int:
-        """Before this time no threshold alert can change, unless traffic surges."""
-        return self._last.value.time + self._last.value.calm_for
-
     def observe(self, observations: Observations, now: int, settled: bool = False) -> None:
         self._learn(partial(self.learned.observe, observations, now, settled))
         if self._thresholds and not settled:
@@ -91,15 +84,10 @@ class Board(Composite):
         thorough = export or view.now // HOUR != last.time // HOUR
         if thorough:
             self._wait_for_learned(view)
-        present = self._late.left_out_of(view)
-        if not thorough and last.calm_for and not last.selective:
-            present = replace(present, is_evenly_labelled=True)
-        elif self._thresholds:
-            last.selective = bool(present.coverage.selective)
         # The learned alerts note their own changes, so they need to be worked out only to be exported.
         skipped = {*(() if export else LEARNED_ALERTS), *(() if thorough else FINDING_ALERTS)}
         before = {(name, model) for name, model, _ in last.firing if name not in skipped}
-        found = self._alerts(view, present, export, thorough)
+        found = self._alerts(view, export, thorough)
         alerts = {(a.name, a.model): a for a in found if a.model not in self._settings.retired}
         firing = {key for key, alert in alerts.items() if alert.firing}
 
@@ -113,7 +101,6 @@ class Board(Composite):
             self._note(Transition(changed_at(alert), model, name, fires, alert.message if alert else ""))
         last.time, since = view.now, {(name, model): time for name, model, time in last.firing}
         last.windows_in_use = sorted({name for each in self._thresholds for name in each.windows_in_use})
-        last.calm_for = min((each.calm_for for each in self._thresholds), default=0)
         if export:
             self._exported.value = tuple(self._as_exported(a, since.get(key)) for key, a in alerts.items())
 
@@ -198,9 +185,12 @@ class Board(Composite):
         else:
             self._note(change)
 
-    def _alerts(self, view: View, present: View, export: bool, thorough: bool) -> Iterator[Alert]:
+    def _alerts(self, view: View, export: bool, thorough: bool) -> Iterator[Alert]:
+        present, last = self._late.left_out_of(view), self._last.value
         for threshold in self._thresholds:
-            yield from threshold.evaluate(present)
+            if thorough or last.selective or not threshold.is_clear(present):
+                last.selective = bool(present.coverage.selective)
+                yield from threshold.evaluate(present)
         if export:
             yield from self.learned.alerts()
         if self._settings.stalled.enabled:

@@ -1,17 +1,21 @@
 """The figures that a threshold alert tests: one for each model, slice value and class that it covers."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from mccmon.alerts.view import View
-from mccmon.base.arrays import Floats, Ints
+from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.settings.task import AlertRule
+from mccmon.stats.correlation import correlate
 from mccmon.stats.figures import Figures, measure
-from mccmon.stats.matrices import distinct, one_against_rest
+from mccmon.stats.matrices import Matrices, distinct, one_against_rest
 from mccmon.stats.metrics import Proportion, proportion
+from mccmon.windows.cells import Breakdown
 
 LEAST_EVIDENCE = 10
 _AMPLE_EVIDENCE = 100
@@ -37,7 +41,7 @@ class Readings:
 
     @classmethod
     def take(cls, rule: AlertRule, view: View) -> "Readings":
-        windows = [rule.window] if rule.window else [*view.lengths] or [view.settings.window_names[0]]
+        windows = _windows(rule, view)
         taken = [_read(rule, view, windows[0])]
         # A test is never judged by a longer window than the first that has ample pairs for it.
         while len(taken) < len(windows) and np.sum(taken[-1][1][-1] >= _AMPLE_EVIDENCE) < _tests(rule, view):
@@ -57,6 +61,61 @@ class Readings:
         return best
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def all_reach_threshold(rule: AlertRule, view: View, windows_in_use: Set[str]) -> bool:
+    """Whether no plain figure is below the threshold in a window that has the pairs to be judged by."""
+    windows = _windows(rule, view)
+    if windows[0] not in windows_in_use:  # It may have gained enough pairs, and then sets the pace.
+        return False
+    for window in windows:
+        breakdown = _breakdown(rule, view, window)
+        tested = _Tested.of(rule, view, breakdown, breakdown.pairs)
+        if rule.metric == "mcc":
+            value = correlate(tested.matrices.classes, tested.matrices.tallies).mcc
+            evidence = tested.matrices.minority.astype(float)
+        else:
+            share = proportion(tested.matrices, rule.metric, tested.positive)
+            value, evidence = share.value, share.trials.round(6)
+        enough = tested.wanted & (evidence >= (LEAST_EVIDENCE if window == windows[-1] else _AMPLE_EVIDENCE))
+        if (value[enough] < rule.below).any():
+            return False
+        if windows_in_use <= {window} and np.count_nonzero(enough) == _tests(rule, view):
+            break
+    return True
+
+
+class _Tested(NamedTuple):
+    """A matrix for each test, and perhaps some that are not `wanted`."""
+
+    keys: Ints
+    matrices: Matrices
+    origin: Ints | slice
+    """For each, the breakdown's matrix that it was made of."""
+    positive: int | None
+    wanted: Bools
+
+    @classmethod
+    def of(cls, rule: AlertRule, view: View, breakdown: Breakdown, matrices: Matrices) -> "_Tested":
+        keys = breakdown.model << 32 | breakdown.value << 16
+        if not rule.per_class and rule.cls is None:
+            return cls(keys, matrices, slice(None), view.positive_class, np.ones(len(keys), bool))
+        matrices, rows = one_against_rest(matrices)
+        wanted = np.array(
+            [rule.cls is None or name == view.settings.class_of(rule.cls) for name in view.names.classes],
+            bool,
+        )
+        return cls(keys[rows.matrix] | rows.cls, matrices, rows.matrix, 1, wanted[rows.cls])
+
+
+def _windows(rule: AlertRule, view: View) -> list[str]:
+    return [rule.window] if rule.window else [*view.lengths] or [view.settings.window_names[0]]
+
+
+def _breakdown(rule: AlertRule, view: View, window: str) -> Breakdown:
+    cells = view.cells(window)
+    return cells.slice(view.settings.slices.index(rule.slice)) if rule.slice else cells.models
+
+
 def _tests(rule: AlertRule, view: View) -> int:
     """How many the rule can have at most."""
     names, count = view.names, 1
@@ -66,14 +125,11 @@ def _tests(rule: AlertRule, view: View) -> int:
 
 
 def _read(rule: AlertRule, view: View, window: str) -> tuple[Ints, Floats]:
-    cells = view.cells(window)
-    breakdown = cells.slice(view.settings.slices.index(rule.slice)) if rule.slice else cells.models
-    matrices = view.to_judge(window, breakdown)
-    keys, effects = breakdown.model << 32 | breakdown.value << 16, view.effects.of(window, breakdown)
-    positive = view.positive_class
-    if rule.per_class or rule.cls is not None:
-        (matrices, rows), positive = one_against_rest(matrices), 1
-        keys, effects = keys[rows.matrix] | rows.cls, effects[rows.matrix]
+    breakdown = _breakdown(rule, view, window)
+    keys, matrices, origin, positive, wanted = _Tested.of(
+        rule, view, breakdown, view.to_judge(window, breakdown)
+    )
+    effects = view.effects.of(window, breakdown)[origin]
     figures: Figures | Proportion
     if rule.metric == "mcc":
         figures = breakdown.figures if matrices is breakdown.pairs else measure(matrices)
@@ -83,10 +139,7 @@ def _read(rule: AlertRule, view: View, window: str) -> tuple[Ints, Floats]:
         value, evidence = figures.value, np.nan_to_num(figures.trials).round(6)
     # Pairs that share their fate count as one, and since sessions differ in length, it takes more of those.
     evidence = np.where(effects > 1, evidence / 2, evidence)
-    model, wanted = keys >> 32, np.ones(len(keys), bool)
-    if rule.cls is not None:
-        wanted = (np.array(view.names.classes, object) == view.settings.class_of(rule.cls))[keys & 0xFFFF]
-    usable = wanted & (evidence >= LEAST_EVIDENCE)
+    model, usable = keys >> 32, wanted & (evidence >= LEAST_EVIDENCE)
     if spoiled := view.diagnosis.spoiled(window):
         usable &= ~np.isin(model, [*spoiled])
     tests = np.bincount(model, usable).astype(int).tolist()

@@ -40,21 +40,16 @@ class Schedule(Composite):
     def evaluated(self) -> None:
         self._unevaluated.value = 0
 
-    def next_evaluation(self, now: int, coming: Ints, windows_in_use: Iterable[str], calm_until: int) -> int:
-        """The first evaluation after `now`, if events are to arrive at the times `coming`.
-
-        No threshold alert is expected to change before `calm_until`, so only routine ones are due earlier.
-        """
+    def next_evaluation(self, now: int, coming: Ints, windows_in_use: Iterable[str]) -> int:
+        """The first evaluation after `now`, if events are to arrive at the times `coming`."""
         steps = [self._steps.get(name, HOUR if name == ALL else _LEAST_STEP) for name in windows_in_use]
         step = min(steps, default=self._finest)
         if now - self._last_event.value > self._memory:  # Decades of nothing cost no work.
             return _after(int(coming[0]), step) if len(coming) else NEVER
-        routine = min(self._once_there_are(_ROUTINE_EVENTS, now, coming, HOUR), _after(now, _LONGEST_REST))
         if not self._has_thresholds:
-            return routine
+            return min(self._once_there_are(_ROUTINE_EVENTS, now, coming, HOUR), _after(now, _LONGEST_REST))
         due = _after(now, min(_STEPS_PER_EVALUATION * step, HOUR) if steps else HOUR)
-        due = min(due, self._once_there_are(_EVENTS_PER_EVALUATION, now, coming, step))
-        return max(due, min(calm_until // step * step, routine))
+        return min(due, self._once_there_are(_EVENTS_PER_EVALUATION, now, coming, step))
 
     def _once_there_are(self, events: int, now: int, coming: Ints, step: int) -> int:
         """The end of the step in which so many will have come since the last evaluation."""

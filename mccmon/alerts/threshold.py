@@ -8,9 +8,8 @@ import msgspec
 import numpy as np
 
 from mccmon.alerts.alert import Alert, State
-from mccmon.alerts.readings import LEAST_EVIDENCE, Readings, parts_of
+from mccmon.alerts.readings import LEAST_EVIDENCE, Readings, all_reach_threshold, parts_of
 from mccmon.alerts.view import View
-from mccmon.base.arrays import Floats, Ints
 from mccmon.base.text import listing
 from mccmon.base.time import DAY, NEVER
 from mccmon.join.recoding import Recoding
@@ -18,8 +17,6 @@ from mccmon.join.records import NONE
 from mccmon.settings.task import AlertRule
 
 _TURNS = 3
-_LONGEST_CALM = 1 / 6
-"""Of a window. A surge in traffic can turn it over sooner than time does."""
 
 
 class Test(msgspec.Struct, array_like=True):
@@ -52,10 +49,12 @@ class Threshold:
     def __init__(self, rule: AlertRule, tests: dict[int, Test]) -> None:
         self.rule = rule
         self.windows_in_use: set[str] = set()
-        self.calm_for = 0
-        """How long even wholly wrong predictions would take to bring a test below the threshold."""
         self._tests = tests
         self._is_by_class = rule.per_class or rule.cls is not None
+
+    def is_clear(self, view: View) -> bool:
+        """Whether `evaluate` would change nothing, if no labels are selective. This costs far less."""
+        return not self._tests and all_reach_threshold(self.rule, view, self.windows_in_use)
 
     def evaluate(self, view: View) -> Iterator[Alert]:
         readings = Readings.take(self.rule, view)
@@ -63,9 +62,6 @@ class Threshold:
         chosen = rows, np.arange(len(rows))
         value, evidence = readings.value[chosen], np.nan_to_num(readings.evidence[chosen])
         self.windows_in_use = {readings.windows[row] for row in set(rows[~np.isnan(value)].tolist())}
-        self.calm_for = self._calm_for(
-            value, np.array([view.lengths.get(w, 0) for w in readings.windows])[rows]
-        )
 
         # A healthy test needs no judging, unless it is its model's worst and so stands for it.
         order = np.lexsort((-evidence, value, readings.key >> 32))
@@ -113,14 +109,6 @@ class Threshold:
 
     def firing_tests(self) -> Iterable[tuple[int, int, int]]:
         return (parts_of(key) for key, test in self._tests.items() if test.fired is not None)
-
-    def _calm_for(self, value: Floats, lengths: Ints) -> int:
-        """`lengths` are those of the tests' windows, or 0 for a window that does not go by time."""
-        if self._tests or not (known := ~np.isnan(value)).any() or (value <= self.rule.below).any():
-            return 0
-        worst = -1 if self.rule.metric == "mcc" else 0
-        share = np.minimum((value - self.rule.below) / (value - worst), _LONGEST_CALM)
-        return int((share * lengths)[known].min())
 
     def _watches(self, model: str, view: View) -> bool:
         return bool(model) and model not in view.settings.retired and model in (self.rule.models or [model])

@@ -31,8 +31,6 @@ class View:
     """By model, since the start."""
     totals: Totals
     past_totals: Past
-    is_evenly_labelled: bool = False
-    """Whether it is known already that no model's labels are selective, which is costly to find out."""
 
     def frozen(self) -> "View":
         """A view that no longer depends on the task, and that any thread may read."""
@@ -93,8 +91,6 @@ class View:
 
     def to_judge(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs, adjusted for those models whose labels are selective."""
-        if self.is_evenly_labelled:
-            return self.plain(window, breakdown)
         return self.effects.widened(window, breakdown, self.coverage.judged(window, breakdown))
 
     def estimated(self, window: str) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.base.durable import Change, Stored
-from mccmon.base.jit import loop, prefetch, step
+from mccmon.base.jit import kernel, loop, prefetch, step
 from mccmon.base.table import Table
 from mccmon.join.recoding import Recoding
 from mccmon.join.records import NONE, Changes
@@ -152,6 +152,15 @@ def _index(cells: _Cells) -> None:
         while cells.slots[slot] >= 0:  # No two rows are of one cell, so none need be compared.
             slot = (slot + 1) & len(cells.slots) - 1
         cells.slots[slot] = number
+
+
+@kernel
+def of_facets(rows: Records, wanted: Bools) -> Bools:
+    """Whether each row's facet is wanted. The last of `wanted` stands for all further facets."""
+    found = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        found[index] = wanted[min(row.facet, len(wanted) - 1)]
+    return found
 
 
 def select(rows: Records, keep: Any) -> Records:

@@ -15,7 +15,7 @@ from mccmon.join.records import Changes
 from mccmon.stats.clustering import LEAST_BATCHES
 from mccmon.windows.cells import Cells, Timeline
 from mccmon.windows.silence import Settling
-from mccmon.windows.tally import FIRST_SLICE, SKIP, WHOLE, Tally, WayStation, select, summed
+from mccmon.windows.tally import FIRST_SLICE, SKIP, WHOLE, Tally, WayStation, of_facets, select, summed
 
 STEPS = 60
 _FOLDED = NO_TIME
@@ -52,7 +52,12 @@ class Delta:
 class Window(Composite, ABC):
     def __init__(self, key: str, bucketed: Sequence[int] = ()) -> None:
         """`bucketed` names the facets whose intervals need their pairs bucket by bucket."""
-        self._bucketed = bucketed
+        facets = np.arange(max([FIRST_SLICE, *bucketed]) + 2)
+        self._bucketed, self._essential = (
+            np.isin(facets, bucketed),
+            np.isin(facets, bucketed) | (facets < FIRST_SLICE),
+        )
+        """By facet. The last element stands for all further ones."""
         self.tally = Tally(f"{key}/cells")
         self._detail = Document(f"{key}/detail", Detail, Detail.EVERYTHING)
         self._tidy_at = 0
@@ -64,7 +69,9 @@ class Window(Composite, ABC):
         """The bytes that it takes, with what snapshots make of it, judged by a sample of its rows."""
         rows = self.tally.rows
         sample = rows.take(_SAMPLE % len(rows)) if len(rows) else rows
-        bucketed = np.count_nonzero(self._are_bucketed(sample) | (sample["facet"] == WHOLE)) / len(_SAMPLE)
+        bucketed = np.count_nonzero(of_facets(sample, self._bucketed) | (sample["facet"] == WHOLE)) / len(
+            _SAMPLE
+        )
         cells = min(len(rows), self._cells_held or len(rows))
         return int(len(rows) * (_ROW_BYTES + bucketed * _BUCKETED_ROW_BYTES) + cells * _CELL_BYTES)
 
@@ -126,15 +133,7 @@ class Window(Composite, ABC):
 
     def _rows(self, sliced: bool) -> Records:
         rows = self.tally.rows
-        if sliced or rows["facet"].max(initial=WHOLE) < FIRST_SLICE:
-            return rows
-        return select(rows, self._belong_to(Detail.NO_SLICES, rows))
-
-    def _are_bucketed(self, rows: Records) -> Bools:
-        wanted, facets = np.zeros(len(rows), bool), rows["facet"].copy()  # A plain column compares sooner.
-        for facet in self._bucketed:
-            wanted |= facets == facet
-        return wanted
+        return rows if sliced or (kept := of_facets(rows, self._essential)).all() else select(rows, kept)
 
     def _add(self, rows: Records, buckets: Ints, now: int) -> None:
         buckets = self._kept(rows, buckets, now)
@@ -146,7 +145,7 @@ class Window(Composite, ABC):
             self.tidy(now)
 
     def _belong_to(self, detail: Detail, rows: Records) -> Bools:
-        return ((rows["facet"] < FIRST_SLICE) | self._are_bucketed(rows)) & (detail is not Detail.NOTHING)
+        return of_facets(rows, self._essential) & (detail is not Detail.NOTHING)
 
     def _reduce_to(self, detail: Detail) -> bool:
         rows = self.tally.rows
@@ -229,7 +228,7 @@ class Timed(Window):
     def _between(self, rows: Records, first: int, end: int) -> Cells:
         counts = self._counts(rows, first, end)
         # A window that has been made very coarse has too few buckets to tell anything by.
-        telling = counts & self._are_bucketed(rows) & (end - first >= LEAST_BATCHES)
+        telling = counts & of_facets(rows, self._bucketed) & (end - first >= LEAST_BATCHES)
         bucketed = self._settling.with_silence(select(rows, telling))[0]
         return Cells(*self._settling.with_silence(summed(rows, np.where(counts, 0, SKIP))), bucketed)
 
@@ -373,5 +372,5 @@ class Newest(Window):
         kept = self._kept(rows, rows["bucket"], now)
         # Runs of neighbouring pairs, counted from the window's own start, serve as its buckets.
         runs = (kept - self._serials.take(rows["model"]) - 1) // -(-self.pairs // STEPS)
-        bucketed = summed(rows, np.where((kept != SKIP) & self._are_bucketed(rows), runs, SKIP))
+        bucketed = summed(rows, np.where((kept != SKIP) & of_facets(rows, self._bucketed), runs, SKIP))
         return Cells(summed(rows, np.minimum(kept, 0)), bucketed=bucketed)

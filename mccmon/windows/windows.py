@@ -47,6 +47,8 @@ class Windows(Composite):
         self._removed = Obsolete(_PREFIX, lambda key: key.split("/")[0] in (*self._named, "trend"))
         self.unfilled: list[Timed | Newest] = []
         """Those that have yet to be filled from the remembered ids, because they are new."""
+        self._weigh_at = 0
+        """The rows from which a batch has the windows held against the budget again."""
         self.budget: WindowBudget | None = None
         """The daemon gives it one. Without, the windows take what they need."""
 
@@ -58,6 +60,7 @@ class Windows(Composite):
     def keep_within_budget(self, now: int) -> None:
         if self.budget:
             self.budget.enforce(self, self._every, now)
+            self._weigh_at = self._rows() * 9 // 8
 
     def regain_detail(self) -> None:
         for window in self._every:
@@ -135,5 +138,9 @@ class Windows(Composite):
                 window.add(delta, now)
             else:
                 window.add(changes, now)
-        self.keep_within_budget(now)
+        if self._rows() > self._weigh_at:
+            self.keep_within_budget(now)
         return delta
+
+    def _rows(self) -> int:
+        return sum(len(window.tally.rows) for window in self._every)

@@ -233,3 +233,18 @@ def test_a_class_that_no_event_has_is_named():
     timeline = Timeline(alerts=[{"name": "low", "below": 0.5, "metric": "recall", "class": "frad"}])
     timeline.read(*pairs([[40, 10], [10, 40]], "10:00"))
     assert timeline.alert("low").message == 'No event has had the class "frad". The classes so far are 0, 1.'
+
+
+@pytest.mark.parametrize(
+    ("fault", "model"),
+    [([[100, 4900], [4900, 100]], "default"), ([[20, 80], [80, 20]], "new")],
+    ids=["surge", "new model"],
+)
+def test_a_backlog_misses_no_fault_of_a_few_minutes(fault, model):
+    task, events = watching(), []
+    for minute in range(20):
+        events += pairs(GOOD, at=START + minute * MINUTE)
+        if matrix := {12: fault, 14: [[20_000, 0], [0, 20_000]]}.get(minute):
+            events += pairs(matrix, at=START + minute * MINUTE, model=model)
+    task.read(*events)
+    assert task.history("low")[0] == ("low", model, "firing")
