@@ -175,6 +175,11 @@ def test_hours_and_weekends_are_no_shift_but_a_new_class_is(x):
     assert firing(life.play(), "prediction_shift").details["shares"][0]["class"] == "2"
 
 
+def test_a_small_canary_that_has_yet_to_predict_a_rare_class_is_no_shift(x):
+    life = x.life(predicted=x.some(0.004).astype(int), delay=np.nan, model=x.broken() & x.some(0.03))
+    assert pages(life.play(), ["prediction_shift"]) == []
+
+
 def test_it_does_not_resolve_for_lack_of_data(x):
     task = x.life(0.5 * x.broken()).play()
     task.read([], int(at(30)))

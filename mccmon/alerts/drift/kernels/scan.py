@@ -112,7 +112,8 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
 def _behind_neighbours(arrays: Arrays, row: int, edge: int, length: int) -> float:
     """By how many standard deviations a new model's window is under that of the models beside it."""
     series, normal = arrays.series[row], arrays.measures[TASK, 0]
-    if series.reference == row or length < 4 * HOUR or edge % HOUR:  # Series agree only on edges of hours.
+    # Two series agree only on the edges of hours.
+    if series.reference == row or arrays.watch[0].shares or length < 4 * HOUR or edge % HOUR:
         return 0.0
     add_up(arrays, TASK, BY_LABEL, max(edge, series.first // HOUR * HOUR), edge + length, arrays.sums[OTHER])
     add(arrays.sums[OTHER], arrays.sums[WINDOW], series.shadow - 1.0)
