@@ -35,6 +35,8 @@ def compressed(codec):
 ONE_BY_ONE = {"batch.num.messages": 1, "linger.ms": 0}
 CASES = {
     "headline": Case("The headline"),
+    "defaults": Case("No threshold alert", task={"alerts": []}),
+    "dense": Case("1,000 predictions a second", timing={"per_second": 1_000, "delay": 20}),
     "single": Case("Batches of one record", Shape(producer=ONE_BY_ONE), 100_000, beside="usual"),
     "2kB": Case("2 kB messages", Shape(features=250), 250_000, beside="tuned"),
     **{codec: compressed(codec) for codec in ("gzip", "snappy", "lz4", "zstd")},

@@ -9,7 +9,7 @@ from mccmon.settings.classes import Classes, among, class_namer
 from mccmon.settings.drift import DriftSettings, NoSkillSettings, ShiftSettings
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.values import Duration, Section, Severity, written
-from mccmon.settings.windows import ALL, WindowSpec, parse_window
+from mccmon.settings.windows import WindowSpec, in_order, parse_window
 
 AS_PREDICTED = "prediction"
 _FINDINGS = ("class_mismatch", "ids_reused", "labels_one_sided", "rows_rejected")
@@ -141,13 +141,9 @@ class TaskSettings(Section):
     @property
     def window_specs(self) -> dict[str, WindowSpec]:
         """By name: the time windows from short to long, then `last_N` windows, then `all`."""
-        specs = [*map(parse_window, _DEFAULT_WINDOWS if self.windows is None else self.windows)]
-        if self.windows is None and self.outcomes.settle_after:
-            specs = [spec for spec in specs if not spec.pairs]
-        timed = sorted((spec for spec in specs if spec.length), key=lambda spec: (spec.length, spec.name))
-        return {
-            spec.name: spec for spec in (*timed, *(spec for spec in specs if spec.pairs), WindowSpec(ALL))
-        }
+        if self.windows is not None:
+            return in_order(self.windows)
+        return in_order(_DEFAULT_WINDOWS, with_last_n=not self.outcomes.settle_after)
 
     @property
     def window_names(self) -> tuple[str, ...]:

@@ -32,3 +32,12 @@ def parse_window(name: str) -> WindowSpec:
     if (length := parse_duration(name)) < SECOND:
         raise ValueError(f'"{name}" is too short. A window lasts at least 1s')
     return WindowSpec(name, length=length)
+
+
+@cache
+def in_order(names: tuple[str, ...], with_last_n: bool = True) -> dict[str, WindowSpec]:
+    """The result is shared, so it must not be changed."""
+    specs = [*map(parse_window, names)]
+    timed = sorted((spec for spec in specs if spec.length), key=lambda spec: (spec.length, spec.name))
+    counted = [spec for spec in specs if spec.pairs and with_last_n]
+    return {spec.name: spec for spec in (*timed, *counted, WindowSpec(ALL))}

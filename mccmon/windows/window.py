@@ -309,7 +309,7 @@ class Lifetime(Timed):
         return np.where(self._settling.unless_blind(final, buckets, self.step), _FOLDED, buckets)
 
 
-class Trend(Timed):
+class LifetimeTimeline(Timed):
     """The timeline of `all`: whole models since the first start, in steps that double as time goes on."""
 
     def __init__(self, key: str, step: int, settling: Settling) -> None:

@@ -13,7 +13,7 @@ from mccmon.windows.budget import WindowBudget
 from mccmon.windows.cells import NOTHING, Cells, Timeline
 from mccmon.windows.silence import Settling
 from mccmon.windows.tally import COMPARISON, FIRST_SLICE, WHOLE, WayStation
-from mccmon.windows.window import STEPS, Delta, Lifetime, Newest, Sliding, Timed, Trend
+from mccmon.windows.window import STEPS, Delta, Lifetime, LifetimeTimeline, Newest, Sliding, Timed
 
 _PREFIX = "window/"
 _DEFAULT_STEP = parse_duration("1m")
@@ -38,7 +38,7 @@ class Windows(Composite):
             (w.step for w in self.sliding.values()), default=settling.after // STEPS or _DEFAULT_STEP
         )
         self.lifetime = Lifetime(_PREFIX + ALL, finest, settling)
-        self._trend = Trend(_PREFIX + "trend", finest, settling)
+        self._trend = LifetimeTimeline(_PREFIX + "trend", finest, settling)
         self._named: dict[str, Timed | Newest] = {**self.sliding, **self.newest, ALL: self.lifetime}
         self._every = [*self._named.values(), self._trend]
         self.tick = math.gcd(finest, *(length // STEPS for length in settings.window_lengths.values()))
