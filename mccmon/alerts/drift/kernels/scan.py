@@ -97,6 +97,9 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
         if not (supports or matters):
             continue
         spread = _variance(arrays, normal, measure, reading.trials, length, change)
+        if measure and not shares:  # A class's own errors are too few to show how they cluster.
+            of_mcc = _variance(arrays, arrays.measures[reference, 0], 0, readings[0].trials, length, 0.0)
+            spread = max(spread, of_mcc * readings[0].trials / max(reading.trials, TINY))
         if not normal.stake or spread * LEAST_TRIALS > 1:
             continue
         if row != TASK or measure or length < WEEK:  # A change of traffic is the task's matter, if it lasts.

@@ -63,10 +63,11 @@ def _excess(strayed: Any) -> float:
 def work_out_variances(arrays: Arrays, row: int, measure: int) -> None:
     """A length that has seldom been compared takes after the next shorter. All err high at first."""
     held, days, finest = arrays.measures[row, measure], max(arrays.series[row].days, 2.0), 0
-    while finest < len(LENGTHS) and held.strayed[finest, 0] < _LEAST_COMPARED:
-        finest += 1
-    of_the_task = max(arrays.measures[TASK, measure].dispersion[0] - 1, 0.0) * (row != TASK)
-    excess = _excess(held.strayed[finest]) if finest < len(LENGTHS) else of_the_task
+    for rung in range(len(LENGTHS)):
+        if held.strayed[finest, 0] < min(held.strayed[rung, 0], _LEAST_COMPARED):
+            finest = rung
+    of_the_task = (arrays.measures[TASK, measure].dispersion[0] - 1) * (row != TASK)
+    excess = max(_excess(held.strayed[finest]), of_the_task / (1 + 10 / days))
     for rung in range(len(LENGTHS)):
         if rung > finest:
             count, presumed = held.strayed[rung, 0], excess * sqrt(LENGTHS[rung] / LENGTHS[rung - 1])
