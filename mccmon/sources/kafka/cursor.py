@@ -85,6 +85,7 @@ class PartitionCursor:
         self._empty_since: float | None = None
         self._batch_size = 1
         self._expansion = 1.0
+        self._memory = 0
 
     @property
     def behind(self) -> bool:
@@ -92,6 +93,7 @@ class PartitionCursor:
 
     def bytes_for(self, memory: int) -> int:
         """How much to fetch to fill this much memory: whole batches, since a part of one is thrown away."""
+        self._memory = memory
         batches = max(1, int(memory / self._expansion) // self._batch_size)
         return min(batches * self._batch_size + self._batch_size // 16 + 64, _LARGEST_GUESS)
 
@@ -145,8 +147,11 @@ class PartitionCursor:
             offset = answer.offset
         self.position = self.position._replace(offset=offset, epoch=-1)
 
-    def take_records(self, answer: Any, context: ResponseContext, news: News) -> int:
-        """Go on from the answer to a fetch, and return the memory that it takes."""
+    def take_records(self, answer: Any, context: ResponseContext, news: News, has_room: bool) -> int:
+        """Go on from the answer to a fetch, and return the memory that it takes.
+
+        Without room its records are dropped, but it still tells how long the backlog is.
+        """
         if answer.error_code == errors.OffsetOutOfRangeError.errno:
             self.answered()
             self.lookup = EARLIEST
@@ -160,10 +165,10 @@ class PartitionCursor:
         self._placed = True
         self.end = answer.last_stable_offset if answer.last_stable_offset >= 0 else answer.high_watermark
         jump = [] if self.position is self._reported else [Chunk.empty(self.position)]
-        chunk = self._split(answer, self.end, context, news) if answer.records else None
+        chunk = self._split(answer, self.end, context, news) if answer.records and has_room else None
         if chunk is not None or not self.behind:
             self._empty_since = None
-        elif not context.crowded:
+        elif has_room and not context.crowded:
             self._got_no_batch(cut_short=bool(answer.records))
         if self._loss and (chunk or not self.behind):
             until = int(chunk.arrival[0]) if chunk else context.now
@@ -186,7 +191,7 @@ class PartitionCursor:
 
     def _split(self, answer: Any, end: int, context: ResponseContext, news: News) -> Chunk | None:
         aborted = [(each.first_offset, each.producer_id) for each in answer.aborted_transactions or ()]
-        split = context.splitter.split(answer.records, self.position, end, aborted, context.now)
+        split = context.splitter.split(answer.records, self.position, end, aborted, context.now, self._memory)
         self._batch_size = split.next_batch or self._batch_size
         if split.fault and self._suspect != self.position.offset:
             self._suspect = self.position.offset  # It may have been damaged on the way, so ask once more.

@@ -197,11 +197,8 @@ class Fetcher:
         crowded = sum(len(answer.records or b"") for _, answer in answers) > leader.room // 2
         context, memory = ResponseContext(self._splitter, leader.asked, self._clock(), crowded), 0
         for cursor, answer in answers:
-            if memory > leader.room * _INFLATION:
-                cursor.answered()
-                continue
             try:
-                memory += cursor.take_records(answer, context, self._news)
+                memory += cursor.take_records(answer, context, self._news, memory <= leader.room * _INFLATION)
             except Unavailable as error:
                 leader.fail([cursor], str(error))
         if not memory:

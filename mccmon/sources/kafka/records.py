@@ -14,8 +14,7 @@ from mccmon.sources.kafka import wire
 from mccmon.sources.kafka.compression import Inflater
 
 LARGEST_BATCH = 64 << 20
-# Once this much is inflated, the rest of a fetch is left for the next one.
-_ENOUGH_INFLATED = 8 << 20
+_MOST_INFLATED = 8 << 20
 # For more and smaller batches than this, a call for each checksum costs more than a copy of them all.
 _FEW_BATCHES, _SMALL_BATCH = 16, 1024
 
@@ -85,14 +84,21 @@ class Splitter:
 
     def free_memory(self) -> None:
         """Only the pages that get written take memory, so a new buffer has none."""
-        self._inflated = np.empty(_ENOUGH_INFLATED + LARGEST_BATCH, np.uint8).data
+        self._inflated = np.empty(_MOST_INFLATED + LARGEST_BATCH, np.uint8).data
 
     def split(
-        self, fetched: bytes, start: Position, end_offset: int, aborted: Iterable[tuple[int, int]], now: int
+        self,
+        fetched: bytes,
+        start: Position,
+        end_offset: int,
+        aborted: Iterable[tuple[int, int]],
+        now: int,
+        enough: int = _MOST_INFLATED,
     ) -> Split:
         """The committed records from `start` on, as far as the batches are whole and sound.
 
-        `aborted` gives the first offset and the producer of each aborted transaction.
+        `aborted` gives the first offset and the producer of each aborted transaction. Once `enough` bytes are
+        inflated, the rest is left for the next fetch.
         """
         fetched = _skip_read_batches(fetched, start.offset)
         data = np.frombuffer(fetched, np.uint8)
@@ -104,7 +110,7 @@ class Splitter:
             wire.empty_aborted(batches, producers, first_offsets)
         fault = "is corrupt"
         if (batches["attributes"] & wire.CODEC).any():
-            data, batches = self._inflate(fetched, batches)
+            data, batches = self._inflate(fetched, batches, min(enough, _MOST_INFLATED))
             if not len(batches):
                 fault = f"is corrupt, or inflates to over {LARGEST_BATCH >> 20} MiB"
         plausible, most = wire.count_records(batches)
@@ -124,7 +130,7 @@ class Splitter:
         )
         return Split(chunk, used, _batch_size(fetched, used) or size)
 
-    def _inflate(self, fetched: bytes, batches: Records) -> tuple[Bytes, Records]:
+    def _inflate(self, fetched: bytes, batches: Records, enough: int) -> tuple[Bytes, Records]:
         """The records of the first batches, one after another, and those batches pointing at them."""
         view, bounds = memoryview(fetched), [0]
         for start, end, attributes, count in batches[["start", "end", "attributes", "count"]].tolist():
@@ -133,7 +139,7 @@ class Splitter:
             if size is None:
                 break
             bounds.append(bounds[-1] + size)
-            if bounds[-1] >= _ENOUGH_INFLATED:
+            if bounds[-1] >= enough:
                 break
         batches = batches[: len(bounds) - 1]
         batches["start"], batches["end"] = bounds[:-1], bounds[1:]

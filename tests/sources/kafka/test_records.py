@@ -195,3 +195,9 @@ def test_no_damaged_fetch_reads_out_of_bounds_or_hangs(tmp_path):
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "tests.sources.kafka.fuzz", "10000", "1"]
     subprocess.run(command, env=checked, cwd=Path(__file__).parents[3], timeout=120, check=True)
+
+
+def test_no_more_batches_are_inflated_than_the_partition_has_room_for():
+    fetched = b"".join(plain(offset, bytes(100_000), compression="zstd") for offset in range(10))
+    result = splitter.split(fetched, Position("id", 0), 10, (), NOW, enough=250_000)
+    assert (len(result.chunk), result.chunk.after.offset) == (3, 3)
