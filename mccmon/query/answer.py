@@ -23,6 +23,8 @@ from mccmon.stats.metrics import proportion
 from mccmon.windows.tally import select
 
 _MOST_ROWS = 200_000
+_ROWS_OF_A_CURVE = 20
+"""However few thresholds it has, a curve takes about as much memory as this many rows."""
 _MOST_CELLS = 50_000
 """Past this many in all, rows come without their confusion matrices."""
 _NUMBER_OR_BAND = re.compile(r"(?:(below )|from )?(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)(?: to .*)?")
@@ -96,6 +98,7 @@ def _rows_by_threshold(
     bins, rows[column] = rows[column].astype(np.intp), 0
     _refuse_too_many(task, len(rows) // 4)
     groups = Groups(task.view, replace(found, rows=rows), question.period)
+    _refuse_too_many(task, _ROWS_OF_A_CURVE * len(groups.start))
     curves = Curves.of(groups, rows, bins)
     if unordered := sorted({found.book.models[code] for code in groups.breakdown.model[curves.unordered]}):
         found.notes.append(

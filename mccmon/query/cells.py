@@ -17,7 +17,7 @@ from mccmon.windows.pages import MODELS, SCORES, Codebook, slice_subject
 from mccmon.windows.tally import CELL, SKIP, Tally, select
 
 _MOST_ROWS_READ = 20_000_000
-_MOST_ROWS_HELD = 2_000_000
+_MOST_ROWS_HELD = 1_000_000
 """These limits hold in a daemon, which has other work to do. A question about files has none."""
 _ROWS_WORTH_THEIR_HOURS = 100_000
 """Up to this many, hours are read where days would do, since they show whether pairs share their fate."""

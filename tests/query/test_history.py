@@ -172,3 +172,12 @@ def test_a_daemon_refuses_an_answer_that_is_too_large(monkeypatch):
     monkeypatch.setattr(answering, "_MOST_ROWS", 100)
     with pytest.raises(BadInput, match="by: the answer would have over 100 rows"):
         ask(steady(days=10), "by=hour")
+
+
+def test_a_daemon_refuses_many_threshold_curves_however_short_they_are(monkeypatch):
+    task = Timeline(**QUIET)
+    task.read(*(pair(n % 2, n % 2, at=START, model=f"v{n // 2}", score=0.2 + n % 2 / 2) for n in range(20)))
+    assert len(ask(task, "thresholds=true").rows) == 10
+    monkeypatch.setattr(answering, "_MOST_ROWS", 100)
+    with pytest.raises(BadInput, match="over 100 rows"):
+        ask(task, "thresholds=true")

@@ -106,7 +106,7 @@ SECTIONS: dict[str, tuple[Family, ...]] = {
     ),
     "The daemon": (
         _gauge("ready", "", "1 once the task has caught up since the start."),
-        _gauge("caught_up", "", "1 while the task is caught up, 0 in a backlog or while a source is down."),
+        _gauge("caught_up", "", "1 while the task is caught up, 0 in a backlog or while it is blocked."),
         _gauge("clock_timestamp_seconds", "", "The task's clock, at which its windows end."),
         _gauge("clock_lag_seconds", "", "How far that is behind the wall clock."),
         _gauge("snapshot_timestamp_seconds", "", "When these figures were taken, by the wall clock."),

@@ -1,8 +1,9 @@
 """`POST /api/v1/tasks/TASK/events`. It answers 200 only once the events are on disk."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -15,6 +16,8 @@ from mccmon.sources.push.access import admits
 from mccmon.sources.push.body import split_body
 from mccmon.sources.push.spool import Spool
 
+_MOST_HELD = 48 * 2**20
+"""While the bodies in memory take this much, no further one is read."""
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
@@ -34,6 +37,7 @@ class Endpoint:
         self._settings = settings
         # One thread of its own writes, so that senders never queue ahead of a scrape.
         self._writer = ThreadPoolExecutor(1, "spool")
+        self._held, self._freed = 0, asyncio.Condition()
         self._spools: dict[str, Spool] = {}
         self._spools_made_for: Settings | None = None
 
@@ -41,15 +45,31 @@ class Endpoint:
         settings, task = self._settings(), request.path_params["task"]
         try:
             source = _source_for(request, settings, task)
-            body = await _body(request, source)
-            count = await asyncio.wrap_future(
-                self._writer.submit(self._store, settings, task, source, body, request.headers)
-            )
+            assert source.push is not None
+            limit = source.push.max_body
+            async with self._room_for(min(int(request.headers.get("content-length", limit)), limit)):
+                body = await _body(request, limit)
+                count = await asyncio.wrap_future(
+                    self._writer.submit(self._store, settings, task, source, body, request.headers)
+                )
         except _Refused as refusal:
             return JSONResponse({"error": str(refusal)}, refusal.status, _ADVICE.get(refusal.status))
         except ClientDisconnect:
             return Response(status_code=400)
         return JSONResponse({"accepted": count})  # KServe's logger takes any other 2xx for an error.
+
+    @asynccontextmanager
+    async def _room_for(self, size: int) -> AsyncIterator[None]:
+        """A sender that has to wait costs next to no memory, since its body stays unread."""
+        async with self._freed:
+            await self._freed.wait_for(lambda: self._held < _MOST_HELD)
+            self._held += size
+        try:
+            yield
+        finally:
+            self._held -= size
+            async with self._freed:
+                self._freed.notify_all()
 
     def _store(
         self, settings: Settings, task: str, source: SourceSettings, body: bytes, headers: Mapping[str, str]
@@ -101,11 +121,9 @@ def _source_for(request: Request, settings: Settings, task: str) -> SourceSettin
     return admitted[0]
 
 
-async def _body(request: Request, source: SourceSettings) -> bytes:
-    assert source.push is not None
+async def _body(request: Request, limit: int) -> bytes:
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise _Refused(415, "The body is compressed. Send it as it is.")
-    limit = source.push.max_body
     too_large = _Refused(
         413, f"The body is over {limit:,} bytes. Send less at once, or raise `push.max_body`."
     )

@@ -300,3 +300,11 @@ def test_json_lines_do_not_load_pyarrow(tmp_path):
         "assert list(read_file('a.jsonl', ReadOptions(100))); assert 'pyarrow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_parquet_batch_is_sized_by_its_values_and_not_by_their_dictionary(tmp_path):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 10_000), ["x" * 8_000])
+    parquet.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", store_schema=False)
+    parts = [*read_file(str(tmp_path / "a.parquet"), ReadOptions(2**20))]
+    assert sum(map(len, parts)) == 10_000
+    assert max(part.table.nbytes for part in parts) < 40 * 2**20

@@ -5,7 +5,7 @@ import json
 import shutil
 import socket
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -274,3 +274,18 @@ def test_a_spool_that_was_deleted_is_a_gap_and_its_successor_is_read_from_the_st
         assert "The spool was deleted" in polling.batch.gaps[0].message
     with service.polling(positions) as polling:
         assert polling.until_live().ids[0] == [2]
+
+
+def test_a_sender_waits_while_other_bodies_fill_the_memory_and_is_served_once_they_are_gone(service):
+    address = service.client.base_url
+    head = (
+        f"POST {PATH} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer s3cret\r\nContent-Length: {16 * 2**20}\r\n"
+    )
+    with ExitStack() as stack:
+        for _ in range(3):
+            sender = stack.enter_context(socket.create_connection((address.host, address.port)))
+            sender.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+            assert b"100 Continue" in sender.recv(100)
+        with pytest.raises(httpx.ReadTimeout):
+            service.post(ONE, timeout=0.3)
+    assert service.post(OTHER).json() == {"accepted": 1}

@@ -15,6 +15,7 @@ from mccmon.sources.files.options import ReadOptions, Writer
 
 _MOST_ROWS = 2**17
 _MOST_BYTES = 32 * 2**20
+_SAMPLED_ROWS = 128
 
 
 class ParquetCursor:
@@ -64,7 +65,13 @@ class ParquetCursor:
             if row + group.num_rows <= self.bookmark.lines:
                 row += group.num_rows
                 continue
-            size = min(_MOST_ROWS, 1 + _MOST_BYTES * group.num_rows // max(group.total_byte_size, 1))
+            row_bytes = max(group.total_byte_size / max(group.num_rows, 1), 1)
+            if (
+                group.num_rows > _SAMPLED_ROWS
+            ):  # That size counts a dictionary's value once, not for each row.
+                sample = next(file.iter_batches(_SAMPLED_ROWS, [index], of_use, use_threads=False))
+                row_bytes = max(row_bytes, sample.nbytes / _SAMPLED_ROWS)
+            size = min(_MOST_ROWS, 1 + int(_MOST_BYTES / row_bytes))
             for table in file.iter_batches(size, [index], of_use, use_threads=False):
                 row += len(table)
                 self.share_read = row / file.metadata.num_rows
