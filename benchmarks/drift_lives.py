@@ -244,6 +244,14 @@ def errors_are_slow(x):
     return x.life(predicted=predicted, delay=x.rng.random(len(x.t)) * np.where(predicted == x.actual, 1, 12))
 
 
+@life(days=70, per_day=2_000)
+def errors_are_slow_and_traffic_drops(x):
+    kept = ~x.broken() | x.some(0.25)
+    x.t, x.actual = x.t[kept], x.actual[kept]
+    predicted = x.predict()
+    return x.life(predicted=predicted, delay=x.rng.exponential(np.where(predicted == x.actual, 0.5, 5)))
+
+
 @life(days=24, per_day=12_000, positives=(0.4, 0.9))
 def fleet_of_200_takes_on_more(x):
     model, guessed = x.fleet()
@@ -307,6 +315,18 @@ def five_classes_fall_in_every_region(x):
 def small_region_dies(x):
     region = x.pick(REGIONS)
     return x.fails(x.life(1.0 * (x.broken(9) & (region == 6)), region=region), notice=3, lasts=9)
+
+
+@life(per_day=3_000)
+def small_region_stays_dead_through_retraining(x):
+    region = x.pick(REGIONS)
+    return x.fails(x.life(1.0 * (x.broken() & (region == 7)), model=x.t / 7, region=region), notice=4)
+
+
+@life(days=20, positives=(0.4, 0.9))
+def a_third_is_lost_in_the_first_week(x):
+    x.fault = x.rng.uniform(3, 5)
+    return x.fails(x.life(0.32 * x.broken()), notice=9)
 
 
 @life()

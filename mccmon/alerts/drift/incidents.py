@@ -71,22 +71,23 @@ class Incidents:
                 self._date(lead)
 
     def leave(self, lead: int, gone: int) -> None:
-        """The incident is over, unless the task fell too and what serves now has yet to prove better."""
+        """The incident is over, unless the task or a slice value fell and what serves now is yet unproven."""
         series = self._table.series
         onset, after = series[lead]["onset"], series[gone]["last"] + 1
         serving = series[(series["kind"] == MODEL) & ~series["shadow"] & (series["last"] >= after)]
         newer = (serving["first"] > series[gone]["first"]) & (serving["reference"] == TASK)
         unproven = series[gone]["kind"] > MODEL or (newer | (serving["state"] == FOLLOWS)).any()
         is_low = series[TASK]["state"] == CALM and self._low_since(TASK, onset) > SUSPICIOUS
-        if series[gone]["shadow"] or not (unproven and (is_low or self._has_the_task(lead))):
+        heir = lead if series[lead]["kind"] > MODEL and lead != gone else TASK
+        if series[gone]["shadow"] or not (unproven and (heir != TASK or is_low or self._has_the_task(lead))):
             self.close(lead, LEFT, after)
             return
-        if lead != TASK:
+        if lead != heir:
             series[TASK]["measure"] = series[lead]["measure"]
             self._begin(TASK, BY_LABEL, onset)
             self._begin(TASK, BY_PREDICTION, series[lead]["since"])
             self._hand_over(lead, TASK)
-        series[TASK]["counts_from"] = after
+        series[heir]["counts_from"] = after
 
     def close(self, lead: int, reason: str, counts_from: int) -> None:
         """End an incident. The series that it touched start afresh, so that its pairs open no other."""

@@ -8,7 +8,7 @@ from math import sqrt
 from mccmon.alerts.drift.kernels.buckets import add
 from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS, angle, correlation, read, read_between
 from mccmon.alerts.drift.kernels.records import BY_LABEL, CALM, DAY, NORMAL, SCALED, WEEK, WINDOW, Arrays
-from mccmon.alerts.drift.kernels.scan import GRAVE_LOSS, LEAST_SKILL, SUSPICIOUS, expected, judge
+from mccmon.alerts.drift.kernels.scan import GRAVE_LOSS, LEAST_SKILL, SUSPICIOUS, WARY, expected, judge
 from mccmon.alerts.drift.kernels.wander import rung_of, start_of, work_out_variances
 from mccmon.base.jit import loop
 
@@ -53,7 +53,7 @@ def _may_be_falling(arrays: Arrays, row: int, since: int) -> bool:
     """A fall that is not yet sure must not become part of normal."""
     watch, readings = arrays.watch[0], arrays.readings[WINDOW]
     falling = read_between(arrays, row, since, watch.now, WINDOW) < LEAST_TRIALS  # Too few to tell.
-    judge(arrays, row, readings, watch.now - since, 0.6)
+    judge(arrays, row, readings, watch.now - since, WARY)
     for measure, reading in enumerate(readings):
         normal = arrays.measures[arrays.series[row].reference, measure]
         too_much = 0.8 * max(normal.normal, normal.stake) if watch.shares else GRAVE_LOSS * normal.stake

@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from mccmon.alerts.drift.kernels.buckets import FIRST_SLOTS, add, add_up
-from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS, TINY, angle, correlation, deviance, read, weigh
+from mccmon.alerts.drift.kernels.measures import (
+    LEAST_TRIALS,
+    TINY,
+    angle,
+    correlation,
+    deviance,
+    read,
+    total,
+    weigh,
+)
 from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     CALM,
@@ -23,6 +32,7 @@ from mccmon.alerts.drift.kernels.records import (
     HOURLY,
     NO_SKILL,
     OTHER,
+    PREDICTIONS,
     RINGS,
     TASK,
     WEEK,
@@ -40,6 +50,8 @@ LEAST_LOSS, LEAST_RECALL_LOSS, LEAST_SHIFT = 0.05, 0.4, 0.2
 """The share of what is at stake that must be lost: of MCC, of a class's pairs, and of a predicted share."""
 GRAVE_LOSS = 0.4
 """No weekend takes so much of MCC, and no wander for two weeks."""
+WARY = 0.6
+"""A series stops learning once it has lost this share of what would open an incident."""
 LEAST_SKILL, GUESSING = 0.1, 0.03
 """`no_skill` needs an MCC that is surely under the first, and measured under the second."""
 
@@ -91,6 +103,8 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
         if days < 7 and not shares:  # Until a normal holds a weekend, only MCC counts, and only a grave loss.
             least = np.inf if measure else GRAVE_LOSS * normal.stake
             level -= least / 2 if length < 4 * DAY and leniency >= 1 else 0.0
+            # No loss may stop the learning for good and yet never be told.
+            least *= 0.9 * WARY / leniency if length >= WEEK and leniency else 1.0
         # Where MCC is clearly down, one class's errors may show more surely that this is no chance.
         supports = readings[0].shortfall > CLEAR and change > 0 and days >= 7
         matters = (abs(change) if shares else change) > leniency * least
@@ -150,7 +164,21 @@ def _bound(arrays: Arrays, tries: int, length: int) -> float:
 
 
 @loop
+def _allow_for_slow_errors(arrays: Arrays, row: int, edge: int, length: int) -> None:
+    """After traffic has dropped, slow labels still come at the old rate. They may be those of the errors."""
+    series = arrays.series[row]
+    start = max(edge - 2 * arrays.watch[0].ripens, series.first, series.now - (RINGS[DAILY] - 1) * DAY)
+    add_up(arrays, row, BY_LABEL, start, edge, arrays.sums[OTHER])
+    before = total(arrays.sums[OTHER], PREDICTIONS) / max(edge - start, 1)
+    drop = max(before * length / max(total(arrays.sums[WINDOW], PREDICTIONS), 1.0) / 1.1, 1.0)
+    for reading in arrays.readings[WINDOW]:
+        reading.value /= reading.value + (1 - reading.value) / drop
+
+
+@loop
 def _test_fall(arrays: Arrays, row: int, edge: int, length: int) -> None:
+    if arrays.watch[0].ripens:
+        _allow_for_slow_errors(arrays, row, edge, length)
     series, (shortfall, measure) = arrays.series[row], _lowest(arrays, row, edge, length)
     if shortfall > series.signal:
         unsure = sqrt(1 + 2 / arrays.series[series.reference].days ** 2)  # Few days may have misled.
