@@ -11,4 +11,4 @@ def test_without_thresholds_a_backlog_is_evaluated_less_often_the_fewer_its_even
     schedule = Schedule(TaskSettings())
     schedule.counted(0, now=0)
     coming = np.arange(0, 24 * HOUR, HOUR // events_an_hour)
-    assert schedule.next_evaluation(0, coming, [], calm_until=0) == hours * HOUR
+    assert schedule.next_evaluation(0, coming, []) == hours * HOUR
