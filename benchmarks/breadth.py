@@ -90,6 +90,8 @@ class Bench:
     def run(self, case, predictions, *, compared):
         backlog = Backlog.until_now(predictions, case.shape, **case.timing)
         sender = backlog.send(self._broker)
+        if case.beside:  # The first to read a topic pays for bringing its pages back into memory.
+            throughput.CONTESTANTS["floor"].run(self._broker, sender.topics, backlog)
         before = compared and self._headline_event()
         cost = self._cost(sender.topics, backlog, case).less(self._idle)
         headline = compared and (before + self._headline_event()) / 2

@@ -116,6 +116,7 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
         with Daemon(tmp_path / "single", settings=cluster.settings) as single:
             figures, history, incidents = shown(single, metrics := single.caught_up(60_000))
             pairs = metrics.total("mccmon_pairs", window="all")
+            single.until(lambda _: (outcomes, 0) in broker.committed("mccmon-t"))
         refused = cluster.daemon()
         assert refused.process.wait(PATIENCE) == 1
         assert "has been counted before" in refused.log
