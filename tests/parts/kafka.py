@@ -229,10 +229,13 @@ class Broker:
         return self._admin
 
     def create_topic(self, name=None, partitions=1, config=None, replicas=None):
-        """Returns the name, by default a fresh one. `replicas` lists each partition's nodes."""
+        """Returns the name, by default a fresh one.
+
+        `replicas` lists each partition's nodes. Kafka is never left to choose, as it may pick a killed one.
+        """
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
-        placing = {"replica_assignment": replicas} if replicas else {"replication_factor": 1}
-        topic = NewTopic(name, len(replicas) if replicas else partitions, config=config or {}, **placing)
+        replicas = replicas or [[self.node]] * partitions
+        topic = NewTopic(name, len(replicas), config=config or {}, replica_assignment=replicas)
         self.admin.create_topics([topic])[name].result(PATIENCE)
         self._await_leaders(name, topic.num_partitions)
         return name
