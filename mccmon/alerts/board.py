@@ -1,9 +1,7 @@
 """All the alerts of one task: their states, the states that are exported, and their history."""
 
 from bisect import insort
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -38,11 +36,7 @@ class Board(Composite):
     """It evaluates each kind of alert in turn, and notes which began or ceased to fire."""
 
     def __init__(self, counts: TaskCounts) -> None:
-        self.learned = Learned(counts, self._hear)
-        self.helper: Executor | None = None
-        """One thread, on which the learned alerts may trail the counting until `catch_up`."""
-        self._trailing: list[Future[None]] = []
-        self._heard: list[Transition] = []
+        self.learned = Learned(counts, self.note)
         self._late = LateLabels(counts.settings)
         self._settings = counts.settings
         self._vocabularies = counts.vocabularies
@@ -66,16 +60,9 @@ class Board(Composite):
         return self._last.value.windows_in_use
 
     def observe(self, observations: Observations, now: int, settled: bool = False) -> None:
-        self._learn(partial(self.learned.observe, observations, now, settled))
+        self.learned.observe(observations, now, settled)
         if self._thresholds and not settled:
             self._late.observe(observations, self.learned.backfill_after)
-
-    def catch_up(self) -> None:
-        """Wait for the helper, as must be done before the next batch and before anything is exported."""
-        while self._trailing:
-            self._trailing.pop(0).result()
-        while self._heard:
-            self._note(self._heard.pop(0))
 
     def evaluate(self, view: View, export: bool) -> None:
         """Bring every alert up to date. Without `export`, changes go to the history alone."""
@@ -98,11 +85,21 @@ class Board(Composite):
 
         for name, model in sorted(before ^ firing):
             alert, fires = alerts.get((name, model)), (name, model) in firing
-            self._note(Transition(changed_at(alert), model, name, fires, alert.message if alert else ""))
+            self.note(Transition(changed_at(alert), model, name, fires, alert.message if alert else ""))
         last.time, since = view.now, {(name, model): time for name, model, time in last.firing}
         last.windows_in_use = sorted({name for each in self._thresholds for name in each.windows_in_use})
         if export:
             self._exported.value = tuple(self._as_exported(a, since.get(key)) for key, a in alerts.items())
+
+    def note(self, change: Transition) -> None:
+        """Enter a change in the history, unless it is none."""
+        last, key = self._last.value, (change.alert, change.model)
+        others = [each for each in last.firing if each[:2] != key]
+        if change.firing == (len(others) == len(last.firing)):
+            last.firing = [*others, (*key, change.time)] if change.firing else others
+            history = [*self.history]
+            insort(history, change, key=lambda each: each.time)
+            self._history.value = tuple(history[-HISTORY_LENGTH:])
 
     def mark_in_use(self, used: NamesInUse, now: int) -> None:
         """The models and slice values that a firing alert is about."""
@@ -129,13 +126,8 @@ class Board(Composite):
             threshold.rewind(now)
 
     def parts(self) -> Iterable[Durable]:
-        return [
-            self._last,
-            self._exported,
-            self._history,
-            self._late,
-            self.learned,
-        ]  # An incident may close as it is restored.
+        # The learned alerts come last, since an incident may close as it is restored.
+        return [self._last, self._exported, self._history, self._late, self.learned]
 
     def restore(self, stored: Stored) -> None:
         super().restore(stored)
@@ -144,16 +136,6 @@ class Board(Composite):
     def _as_exported(self, alert: Alert, since: int | None) -> Alert:
         severity = "info" if alert.model in self._settings.shadow else alert.severity
         return msgspec.structs.replace(alert, changed=since, severity=severity)
-
-    def _note(self, change: Transition) -> None:
-        """Enter a change in the history, unless it is none."""
-        last, key = self._last.value, (change.alert, change.model)
-        others = [each for each in last.firing if each[:2] != key]
-        if change.firing == (len(others) == len(last.firing)):
-            last.firing = [*others, (*key, change.time)] if change.firing else others
-            history = [*self.history]
-            insort(history, change, key=lambda each: each.time)
-            self._history.value = tuple(history[-HISTORY_LENGTH:])
 
     def _arm(self) -> list[Threshold]:
         """A rule keeps its tests' states across a change of settings, as long as it tests the same things."""
@@ -170,20 +152,7 @@ class Board(Composite):
         spoiled = view.diagnosis.current.items()
         # Young labels are no reason to leave a model out: the watch itself waits for them to ripen.
         withheld = [model for model, found in spoiled if any(f.name != "labels_immature" for f in found)]
-        self._learn(partial(self.learned.wait, view.now, withheld))
-
-    def _learn(self, work: Callable[[], None]) -> None:
-        """Only thresholds need the learned alerts as they go, to ask them what a backfill is."""
-        if self.helper and not self._thresholds:
-            self._trailing.append(self.helper.submit(work))
-        else:
-            work()
-
-    def _hear(self, change: Transition) -> None:
-        if self.helper and not self._thresholds:
-            self._heard.append(change)
-        else:
-            self._note(change)
+        self.learned.wait(view.now, withheld)
 
     def _alerts(self, view: View, export: bool, thorough: bool) -> Iterator[Alert]:
         present, last = self._late.left_out_of(view), self._last.value

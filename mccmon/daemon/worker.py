@@ -3,7 +3,7 @@
 import gc
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.process import release_spare_memory
+from mccmon.base.second_core import ahead
 from mccmon.base.time import NO_TIME, SECOND, iso, wall_clock
 from mccmon.base.turns import turns
 from mccmon.daemon import memory
@@ -19,7 +20,6 @@ from mccmon.daemon.feed import Delivery, Feed, OpenReaders
 from mccmon.daemon.job import is_hung
 from mccmon.daemon.journal import Journal
 from mccmon.daemon.logs import task_log
-from mccmon.daemon.overlap import overlap
 from mccmon.daemon.pace import Pace
 from mccmon.daemon.relabel import read_again
 from mccmon.daemon.rewind import Rewind
@@ -33,9 +33,11 @@ from mccmon.state.store import Store
 from mccmon.task import Task
 
 _POLL_SECONDS = 0.1
-_OVERLAP_POLL_SECONDS = 0.02
-_WORTH_OVERLAPPING = 2_000
+_POLL_AHEAD_SECONDS = 0.02
+_WORTH_READING_AHEAD = 2_000
 """Messages in one delivery."""
+_LONGEST_TURN_SECONDS = 0.3
+"""Snapshots, checkpoints and other tasks wait this long."""
 
 
 class _Reading(NamedTuple):
@@ -45,9 +47,22 @@ class _Reading(NamedTuple):
     outages: list[tuple[int, int]]
     ends_backfill: bool
 
+    @classmethod
+    def take(cls, feed: Feed, backfill: Backfill, timeout: float) -> "_Reading":
+        was_holding, delivery = backfill.holding, backfill.poll(timeout)
+        return cls(delivery, feed.outages, was_holding and not backfill.holding)
+
     @property
     def messages(self) -> int:
         return sum(decoded.messages for _, decoded in self.delivery.decoded)
+
+
+def _backlog(reading: _Reading, feed: Feed, backfill: Backfill) -> Generator[_Reading, None, None]:
+    """This reading, and for a short while further ones, as long as they are large."""
+    deadline = time.monotonic() + _LONGEST_TURN_SECONDS
+    yield reading
+    while reading.messages >= _WORTH_READING_AHEAD and time.monotonic() < deadline:
+        yield (reading := _Reading.take(feed, backfill, _POLL_AHEAD_SECONDS))
 
 
 class Worker(threading.Thread):
@@ -186,19 +201,13 @@ class Worker(threading.Thread):
         return pace.rest_when_behind(messages) if was_behind else 0
 
     def _count_next(self, task: Task, feed: Feed, backfill: Backfill, timeout: float) -> int:
-        """Returns the number of messages."""
-        messages = 0
-
-        def read(timeout: float = _OVERLAP_POLL_SECONDS) -> _Reading:
-            was_holding, delivery = backfill.holding, backfill.poll(timeout)
-            return _Reading(delivery, feed.outages, was_holding and not backfill.holding)
-
-        def count(reading: _Reading) -> None:
-            nonlocal messages
-            self._count(task, reading)
-            messages += reading.messages
-
-        overlap(read(timeout), read, count, more=lambda reading: reading.messages >= _WORTH_OVERLAPPING)
+        """Returns the number of messages. All that was read is then counted, as a checkpoint needs."""
+        first, messages = _Reading.take(feed, backfill, timeout), 0
+        backlog = _backlog(first, feed, backfill)
+        with closing(ahead(backlog) if first.messages >= _WORTH_READING_AHEAD else backlog) as readings:
+            for reading in readings:
+                self._count(task, reading)
+                messages += reading.messages
         return messages
 
     def _count(self, task: Task, reading: _Reading) -> None:

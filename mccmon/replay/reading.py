@@ -2,12 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from mccmon.base.errors import BadInput, Failure, Unavailable
+from mccmon.base.second_core import ahead
 from mccmon.base.time import NEVER, NO_TIME, wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.fields.conventions import Conventions
@@ -30,8 +30,6 @@ from mccmon.sources.schema import SchemaRegistry
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_Item = TypeVar("_Item")
 
 _ROWS_AT_ONCE = 2**16
 _LARGE_FILE = 2**22
@@ -127,15 +125,6 @@ def _parts_of(name: str, table: "pa.Table") -> Iterator[Part]:
     for rows in table.to_batches(_ROWS_AT_ONCE):
         yield Rows(rows, name, first, NO_TIME)
         first += len(rows)
-
-
-def ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Make the next item on another core while this one is in use."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _as_cut_off(decoded: Decoded) -> Decoded:

@@ -1,14 +1,14 @@
 """Reads finished files into a task."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mccmon.base.errors import BadInput
+from mccmon.base.second_core import ahead
 from mccmon.base.time import DAY
 from mccmon.counting import Parts
 from mccmon.decode.fields.batches import lists_in_doubt
@@ -16,7 +16,8 @@ from mccmon.events import NO_ID, Decoded, Events
 from mccmon.order import stretches
 from mccmon.replay.dating import Dating
 from mccmon.replay.inputs import Overrides, choose_inputs
-from mccmon.replay.reading import Reading, ahead
+from mccmon.replay.reading import Reading
+from mccmon.replay.trailing import TrailingLearned
 from mccmon.replay.wanted import Wanted
 from mccmon.settings.root import Settings
 from mccmon.settings.source import SourceSettings
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 _READING = 0.2
 """The share of the time that reading takes, roughly."""
-_WORTH_A_HELPER = 2**19
+_WORTH_TRAILING = 2**19
 """With so many events, the learned alerts run on another core."""
 _MEMORY_SHARE = 4
 """Events that wait to be counted go to disk once they take this part of `join.max_memory`."""
@@ -94,14 +95,14 @@ def replay(
 
 def _count(stretches: Iterable[Parts], events: int, task: Task, progress: Callable[[float], None]) -> None:
     done, board = 0, task.alerting.board
-    with ThreadPoolExecutor(1) as helper:
-        board.helper = helper if events >= _WORTH_A_HELPER else None
-        for pieces in stretches:
+    board.learned = learned = TrailingLearned(task.counts, board.note)
+    # Thresholds need the learned alerts as they go, to ask them what a backfill is.
+    trailing = learned.trailing if events >= _WORTH_TRAILING and not task.settings.alerts else nullcontext
+    for pieces in stretches:
+        with trailing():
             task.read(pieces, max(int(piece.arrival[-1]) for _, piece in pieces))
-            board.catch_up()
-            done += sum(len(piece) for _, piece in pieces)
-            progress(_READING + (1 - _READING) * done / events)
-    board.helper = None
+        done += sum(len(piece) for _, piece in pieces)
+        progress(_READING + (1 - _READING) * done / events)
     task.evaluate()
 
 

@@ -99,7 +99,7 @@ def test_the_learned_alerts_say_the_same_from_another_core(monkeypatch):
     pd.DataFrame(rows).to_parquet("rows.parquet")
     monkeypatch.setattr("mccmon.order.EVENTS_AT_ONCE", 3_000)
     alone = run("rows.parquet").task
-    monkeypatch.setattr("mccmon.replay.run._WORTH_A_HELPER", 0)
+    monkeypatch.setattr("mccmon.replay.run._WORTH_TRAILING", 0)
     assert [change["alert"] for change in alone["history"]].count("drift") == 2
     assert run("rows.parquet").task == alone
 
