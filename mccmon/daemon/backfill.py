@@ -49,7 +49,7 @@ class Backfill:
         if delivery.progress is not Progress.BLOCKED:
             self._last_progress = time.monotonic()
         if delivery.progress is Progress.BACKFILL and self._open_spill:
-            self._hold(_events_of(delivery), self._open_spill)
+            self._hold(delivery.events, self._open_spill)
             yield _without_events(delivery)
         elif self.holding and delivery.watermark is not None:
             yield from self._merged(delivery, delivery.watermark)
@@ -68,7 +68,7 @@ class Backfill:
 
     def _merged(self, delivery: Delivery, watermark: int) -> Iterator[Delivery]:
         """The history up to the watermark, with the delivery's own events each at its time."""
-        streamed = [(source, by_arrival(events)) for source, events in _events_of(delivery)]
+        streamed = [(source, by_arrival(events)) for source, events in delivery.events]
         for pieces in self._release(NEVER if delivery.progress is Progress.LIVE else watermark):
             until = min(watermark, max(int(events.arrival[-1]) for _, events in pieces))
             due, streamed = _cut(streamed, until)
@@ -94,10 +94,6 @@ def _cut(pieces: _Pieces, until: int) -> tuple[_Pieces, _Pieces]:
     cuts = [(source, events, int(events.arrival.searchsorted(until, "right"))) for source, events in pieces]
     early = [(source, events[:cut]) for source, events, cut in cuts if cut]
     return early, [(source, events[cut:]) for source, events, cut in cuts if cut < len(events)]
-
-
-def _events_of(delivery: Delivery) -> _Pieces:
-    return [(source, decoded.events) for source, decoded in delivery.decoded if len(decoded.events)]
 
 
 def _without_events(delivery: Delivery) -> Delivery:

@@ -38,6 +38,10 @@ class Delivery:
     """The earliest of the readers'. None in a backfill, and while blocked."""
     gaps: list[Gap]
 
+    @property
+    def events(self) -> list[tuple[str, Events]]:
+        return [(source, decoded.events) for source, decoded in self.decoded if len(decoded.events)]
+
 
 class Feed:
     """Reads and decodes. While the schema registry is down it holds what it read, so nothing is lost."""

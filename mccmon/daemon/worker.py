@@ -217,11 +217,10 @@ class Worker(threading.Thread):
             task.counts.outages.forget_cadence(task.clock, delivery.watermark or wall_clock())
         for gap in delivery.gaps:
             task.lose(gap.message, gap.until, found=wall_clock())
-        parts = [(source, decoded.events) for source, decoded in delivery.decoded if len(decoded.events)]
         if delivery.progress is Progress.BACKFILL:
-            task.load(parts, wall_clock())
+            task.load(delivery.events, wall_clock())
         else:
-            task.read(parts, task.clock if delivery.watermark is None else delivery.watermark)
+            task.read(delivery.events, task.clock if delivery.watermark is None else delivery.watermark)
         for source, decoded in delivery.decoded:
             task.tally(source, decoded)
 
