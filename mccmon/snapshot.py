@@ -71,7 +71,7 @@ class TaskSnapshot:
     reduced: Mapping[str, Sequence[str]]
     """By window, what it has given up for want of memory."""
     alerts: tuple[Alert, ...]
-    history: tuple[Transition, ...]
+    alert_history: tuple[Transition, ...]
     """Each time that an alert fired or resolved."""
     settings_history: tuple[ChangeNote, ...]
     join: JoinStatus
@@ -105,7 +105,7 @@ class TaskSnapshot:
             blind_spans=counts.settling.blind_spans,
             reduced=counts.windows.reduced,
             alerts=alerting.board.exported,
-            history=alerting.board.history,
+            alert_history=alerting.board.history,
             settings_history=counts.settings_history,
             join=join,
             delays=delays,

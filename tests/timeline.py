@@ -165,7 +165,7 @@ class Timeline:
         return next(a for a in self.snapshot().alerts if a.name == name and a.model in (model, ""))
 
     def history(self, name=None):
-        changes = self.snapshot().history
+        changes = self.snapshot().alert_history
         return [
             (c.alert, c.model, "firing" if c.firing else "resolved")
             for c in changes

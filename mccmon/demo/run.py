@@ -48,7 +48,7 @@ class _Commentary:
     def note(self, snapshot: Snapshot | None) -> None:
         if not snapshot or not snapshot.ready:
             return
-        history = snapshot.tasks[0].history
+        history = snapshot.tasks[0].alert_history
         if self._told is None:
             print(
                 f"Live. Within {BREAKS_AFTER // SECOND} s the model {BROKEN_MODEL} starts guessing for "

@@ -22,7 +22,7 @@ def test_it_fires_when_outcomes_stop_and_resolves_when_they_resume():
     task.task.evaluate()
     assert task.alert("stalled").message.startswith("No outcomes since 2026-03-02T23:59:00Z")
     task.feed(*traffic(minutes(2.5, 3), minutes(2.5, 3)), size=500)
-    times = [change.time for change in task.snapshot().history]
+    times = [change.time for change in task.snapshot().alert_history]
     assert times == [START + 2 * DAY + 14 * MINUTE, START + 2 * DAY + 12 * HOUR]
 
 

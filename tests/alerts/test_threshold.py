@@ -108,9 +108,9 @@ def test_a_backlog_gives_the_history_of_a_live_run_however_it_is_batched():
         cut.feed(events[start : start + 1_700])
         cut.restart()
 
-    assert whole.snapshot().history == cut.snapshot().history
+    assert whole.snapshot().alert_history == cut.snapshot().alert_history
     assert live.history() == whole.history() == [("low", "default", "firing"), ("low", "default", "resolved")]
-    for a, b in zip(live.snapshot().history, whole.snapshot().history, strict=True):
+    for a, b in zip(live.snapshot().alert_history, whole.snapshot().alert_history, strict=True):
         assert abs(a.time - b.time) <= 5 * MINUTE
 
 

@@ -95,4 +95,4 @@ def test_a_fall_is_not_taken_for_shared_fate_so_it_is_noticed_as_soon():
     cells[20_000:] ^= 1
     task = Timeline(alerts=[{"name": "low", "below": 0}], **QUIET)
     task.feed(traffic(cells, days=1))
-    assert task.snapshot().history[0].time <= moment("20:45")
+    assert task.snapshot().alert_history[0].time <= moment("20:45")

@@ -18,7 +18,7 @@ def firing_series(task: TaskSnapshot) -> Iterator[Series]:
     rows = _AlertRows(task.name, alerts)
     yield from rows.states()
     # The live message has moving figures in it, and as a label would make a new series at every evaluation.
-    said = {(each.alert, each.model, each.time): each.message for each in task.history}
+    said = {(each.alert, each.model, each.time): each.message for each in task.alert_history}
     messages = coded(said.get((alert.name, alert.model, alert.changed or 0), "") for alert in alerts)
     windows = coded(alert.window or "" for alert in alerts)
     yield rows.series("alert_info", np.ones(len(alerts)), windows, messages)

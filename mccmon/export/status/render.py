@@ -89,7 +89,7 @@ def _task(task: TaskSnapshot) -> document.TaskStatus:
                 c.message,
                 _time(c.since),
             )
-            for c in task.history
+            for c in task.alert_history
         ],
         settings_history=[
             document.SettingsNote(iso(note.time), note.message) for note in task.settings_history

@@ -112,7 +112,7 @@ def test_a_fall_of_all_models_is_one_alert_without_a_model(x):
 def test_two_models_that_fall_apart_from_each_other_are_two_incidents(x):
     model = x.pick(np.ones(8))
     task = x.life(1.0 * ((model == 2) & (x.t > 12) | (model == 5) & (x.t > 16)), model=model).play()
-    assert [(change.model, change.firing) for change in task.snapshot().history] == [
+    assert [(change.model, change.firing) for change in task.snapshot().alert_history] == [
         ("v2", True),
         ("v5", True),
     ]

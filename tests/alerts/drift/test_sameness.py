@@ -31,7 +31,7 @@ def life():
 
 @pytest.fixture(scope="module")
 def history(life):
-    found = life.play(stalled={"enabled": False}).snapshot().history
+    found = life.play(stalled={"enabled": False}).snapshot().alert_history
     assert [(change.model, change.firing) for change in found] == [("v0", True), ("v0", False), ("v1", True)]
     return found
 
@@ -53,7 +53,7 @@ def changed(timeline, **settings):
 def test_a_backlog_has_a_fault_that_came_and_went_between_two_evaluations(life, history):
     timeline = Timeline(**SETTINGS)
     timeline.feed(life.events())
-    assert timeline.snapshot().history == history
+    assert timeline.snapshot().alert_history == history
 
 
 def test_live_reading_and_restarts_change_nothing(life, history):
@@ -65,7 +65,7 @@ def test_live_reading_and_restarts_change_nothing(life, history):
         timeline.task.evaluate()
         if number < 12 or number % 40 == 0 or stop > 0.8 * len(events):
             timeline.restart()
-    assert timeline.snapshot().history == history
+    assert timeline.snapshot().alert_history == history
 
 
 def test_a_clusters_leader_finds_them_in_the_sums_of_its_shards(life, history):
@@ -77,13 +77,13 @@ def test_a_clusters_leader_finds_them_in_the_sums_of_its_shards(life, history):
         counting.load([("events", events[events.id % 3 == shard])], int(at(7)))
         total.hear(Counted(counting.counts.vocabularies.freeze(), counted.rows.view(np.uint8).data), 0)
     read_until(total, int(at(7)))
-    assert total.snapshot().history == history
+    assert total.snapshot().alert_history == history
 
 
 def test_pairs_that_settle_raise_it_later_by_that_time_and_are_dated_by_their_predictions(life):
     timeline = Timeline(**SETTINGS | {"windows": ["1h"], "outcomes": {"settle_after": "12h"}})
     timeline.feed(life.events())
-    last = timeline.snapshot().history[-1]
+    last = timeline.snapshot().alert_history[-1]
     assert (last.model, last.firing) == ("v1", True)
     assert last.since == pytest.approx(at(6), abs=60 * MINUTE)
     assert at(6.5) < last.time < at(6.8)

@@ -23,11 +23,11 @@ def test_the_history_lists_changes_with_exactly_five_keys():
 
 def test_the_history_of_all_tasks_is_the_newest_thousand_in_order():
     task = small().snapshot()
-    (change,) = task.history
+    (change,) = task.alert_history
 
     def with_history(name, seconds):
         history = tuple(type(change)(s * 10**6, "v2", "low", s % 4 < 2, "") for s in seconds)
-        return replace(task, name=name, history=history)
+        return replace(task, name=name, alert_history=history)
 
     tasks = with_history("even", range(0, 1200, 2)), with_history("odd", range(1, 1200, 2))
     history = json.loads(render_status(Snapshot(tasks)))["alert_history"]
