@@ -15,6 +15,7 @@ from mccmon.events import Decoded, Events, Rejection
 from mccmon.settings.root import Settings
 from mccmon.snapshot import SourceState
 from mccmon.sources.batch import Batch, Gap, Health, Positions, Progress, Reader, Rereader, Rows
+from mccmon.sources.files.reader import FileReader
 from mccmon.sources.kinds import open_registry
 from mccmon.sources.repeats import without_repeats
 
@@ -22,7 +23,6 @@ OpenReaders: TypeAlias = Callable[[Settings, str, Positions], Mapping[str, Reade
 """From the settings, a task's name and the stored positions: its readers, by the key of their positions."""
 
 _RETRY_SECONDS = 1
-_NO_STRAY_LINES = 10
 _CONVENTIONS = "conventions"
 """The key, among the positions, of what each source's messages up to them have shown."""
 
@@ -64,7 +64,6 @@ class Feed:
         self._held: dict[str, Batch] = {}
         self._busy: set[str] = set()
         self._health: dict[int, Health] = {}
-        self._unusable: dict[int, str] = {}
         self._incidents: Counter[tuple[int, str]] = Counter()
 
     def poll(self, timeout: float) -> Delivery:
@@ -108,8 +107,8 @@ class Feed:
             health = self._health.get(index, Health(index, None))
             incidents = {kind: count for (its, kind), count in self._incidents.items() if its == index}
             # Of two sources with one name, the one in trouble shows.
-            if (problem := health.problem or self._unusable.get(index)) or source.label not in states:
-                states[source.label] = SourceState(health.lag, problem, incidents)
+            if health.problem or source.label not in states:
+                states[source.label] = SourceState(health.lag, health.problem, incidents)
         return states
 
     def checkpointed(self) -> None:
@@ -135,14 +134,6 @@ class Feed:
     def _note_problem(self, source: int, problem: str) -> None:
         health = self._health.get(source, Health(source, None))
         self._health[source] = replace(health, problem=problem, outages=())
-
-    def _note_whether_usable(self, source: int, decoded: Decoded) -> None:
-        """A source is as good as down once a file's lines are all rejected, until some line is of use."""
-        if sum(each.count for each in decoded.rejections) < decoded.messages:
-            self._unusable.pop(source, None)
-        elif self._sources[source].file and decoded.messages >= _NO_STRAY_LINES:
-            first = decoded.rejections[0]
-            self._unusable[source] = f"All the latest lines are rejected. {first.place}: {first.detail}."
 
     def _decode_held(self) -> Iterator[tuple[str, Decoded]]:
         """An unusable table must not stop the rest. Its reader takes it back, or else it is rejected."""
@@ -170,5 +161,6 @@ class Feed:
                     continue
                 rejection = Rejection("unusable_file", len(part), part.place(0), str(error))
                 decoded = Decoded(Events.none(), len(part), 0, (rejection,), {})
-            self._note_whether_usable(source, decoded)
+            if isinstance(reader, FileReader):
+                reader.note_decoded(source, decoded)
             yield label, without_repeats(decoded, part, self._horizon)

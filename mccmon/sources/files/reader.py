@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from mccmon.base.errors import Failure
 from mccmon.base.time import NEVER, wall_clock
+from mccmon.events import Decoded
 from mccmon.settings.source import SourceSettings
 from mccmon.settings.task import Limits
 from mccmon.sources.batch import Batch, Part, Positions, Progress, Rows
@@ -21,6 +22,7 @@ from mccmon.sources.files.problems import Problems
 from mccmon.sources.files.watch import Stamp
 
 _TICK = 0.1
+_NO_STRAY_LINES = 10
 
 
 class _Following(Protocol):
@@ -81,6 +83,16 @@ class FileReader:
     def refuse(self, source: int, part: Rows, problem: str) -> Positions:
         self._sources[source].refuse(part, problem)
         return self._positions
+
+    def note_decoded(self, source: int, decoded: Decoded) -> None:
+        """Lines that are all rejected are as bad as a file that cannot be read, until some line is of use."""
+        problems = self._sources[source].problems
+        if sum(each.count for each in decoded.rejections) < decoded.messages:
+            problems.clear("lines")
+        elif decoded.messages >= _NO_STRAY_LINES:
+            first = decoded.rejections[0]
+            message = f"All the latest lines are rejected. {first.place}: {first.detail}."
+            problems.note("lines", message, self._clock())
 
     def checkpointed(self, positions: Positions) -> None:
         """Files need not be told."""
