@@ -126,6 +126,7 @@ def describe(data: Bytes, at: int) -> tuple[int, int]:
 @step
 def _item(data: Bytes, at: int) -> tuple[int, int, int]:
     """Like `describe`, and where the item ends."""
+    # Calling that, in whatever way, makes the kernels that walk documents 5% slower or more.
     kind, size, end = _head(data, at)
     if kind < TEXT:
         return kind, size, end
