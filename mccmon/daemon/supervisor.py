@@ -56,8 +56,9 @@ class Supervisor:
         jobs, last = self._jobs.values(), self._snapshot
         if last is None and not (jobs and all(job.started for job in jobs)):
             return None
-        tasks = tuple(filter(None, (job.snapshot for job in jobs)))
+        # In this order, the figures are never older than the word that they have caught up.
         ready = bool(last and last.ready) or all(job.worker.ready for job in jobs)
+        tasks = tuple(filter(None, (job.snapshot for job in jobs)))
         stopped = {job.name: why for job in jobs if (why := job.stoppage)}
         new = Snapshot(
             tasks, ready, stopped, self._reload_problem, self._clock_step, memory.bound(self.settings)
@@ -102,14 +103,14 @@ class Supervisor:
                 raise _hung(job)
             job.worker.save()
 
-    def _stop(self, names: Collection[str]) -> None:
+    def _stop(self, names: Collection[str], may_fail: Collection[str] = ()) -> None:
         jobs = self._working(names)
         for job in jobs:
             job.worker.stop()
         while any(job.worker.is_alive() and not is_hung(job.worker) for job in jobs):
             time.sleep(_POLL_SECONDS)
         for job in jobs:
-            if job.worker.error or job.worker.is_alive():
+            if job.worker.is_alive() or (job.worker.error and job.name not in may_fail):
                 raise job.worker.error or _hung(job)
 
     def _restart(self, names: Collection[str]) -> None:
@@ -123,7 +124,7 @@ class Supervisor:
     def _swap(self, settings: Settings, names: Collection[str], interrupted: Callable[[], bool]) -> None:
         """Raises the error of a task that cannot start, unless it was failing before."""
         failing = {name for name, job in self._jobs.items() if job.stoppage}
-        self._stop(names)
+        self._stop(names, may_fail=failing)
         self.settings = settings
         self._restart(names)
         restarted = [job for name, job in self._jobs.items() if name in names]

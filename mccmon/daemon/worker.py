@@ -81,7 +81,6 @@ class Worker(threading.Thread):
         self.snapshot: TaskSnapshot | None = None
         """None until the state is restored."""
         self.error: Exception | None = None
-        self.ready = False
         self.heartbeat = time.monotonic()
         self._settings = settings
         self._open_store = open_store
@@ -98,6 +97,10 @@ class Worker(threading.Thread):
     @property
     def serving(self) -> bool:
         return self.snapshot is not None
+
+    @property
+    def ready(self) -> bool:
+        return bool((shown := self.snapshot) and shown.daemon and shown.daemon.ready)
 
     def save(self) -> None:
         self._save_asked.set()
@@ -248,12 +251,11 @@ class Worker(threading.Thread):
 
     def _publish(self, task: Task, sources: Mapping[str, SourceState], journal: Journal) -> None:
         task.counts.windows.keep_within_budget(task.clock)  # Its share shrinks as other tasks grow.
-        if self._progress is Progress.LIVE:
-            self.ready = True
+        if is_live := self._progress is Progress.LIVE:
             task.evaluate()
-        daemon = DaemonState(wall_clock(), self._progress, self.ready, sources, self._checkpoints)
-        self.snapshot = replace(task.snapshot(), daemon=daemon)
-        journal.note(self.snapshot, daemon)
+        daemon = DaemonState(wall_clock(), self._progress, self.ready or is_live, sources, self._checkpoints)
+        journal.note(snapshot := replace(task.snapshot(), daemon=daemon), daemon)
+        self.snapshot = snapshot
 
     def _save(self, checkpoint: Checkpoint | None, feed: Feed) -> None:
         if checkpoint is None:

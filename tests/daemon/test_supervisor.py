@@ -15,6 +15,7 @@ from mccmon.export.prometheus.render import render_metrics
 from mccmon.export.status.render import render_status
 from mccmon.settings.root import Settings
 from mccmon.sources.batch import Batch, Progress
+from mccmon.task import Task
 from tests.parts.daemon import Metrics
 
 
@@ -92,6 +93,19 @@ def running(monkeypatch):
     running.supervisor.stop()
 
 
+def test_it_is_ready_only_once_the_figures_that_it_shows_have_caught_up(monkeypatch):
+    evaluating, go_on = threading.Barrier(3, timeout=60), threading.Event()
+    monkeypatch.setattr(Task, "evaluate", lambda _: go_on.is_set() or (evaluating.wait(), go_on.wait(60)))
+    running = Running()
+    running.supervisor.start()
+    try:
+        evaluating.wait()
+        assert not running.supervisor.snapshot().ready
+    finally:
+        go_on.set()
+        running.supervisor.stop()
+
+
 def test_a_task_that_fails_leaves_the_others_running_and_comes_back_by_itself(running):
     running.outside["b"].error = KeyError("hunter2")
     snapshot = running.until(lambda _: running.outside["b"].workers > 2)
@@ -135,10 +149,19 @@ def test_a_reload_is_refused_while_the_counts_cannot_be_saved(running):
     assert (running.outside["a"].workers, running.outside["b"].workers) == (1, 2)
 
 
-def test_a_task_that_was_failing_does_not_veto_a_reload(running):
-    broken = running.outside["b"]
+@pytest.mark.parametrize("is_starting", [False, True])
+def test_a_task_that_was_failing_does_not_veto_a_reload(running, monkeypatch, is_starting):
+    broken, load, tried_again = running.outside["b"], running.outside["b"].load, threading.Event()
+
+    def load_slowly_once():
+        if not tried_again.is_set():
+            tried_again.set()
+            threading.current_thread()._stopping.wait(60 if is_starting else 0)
+        return load()
+
+    monkeypatch.setattr(broken, "load", load_slowly_once)
     broken.error, broken.stored = Failure("The disk is gone."), None
-    running.until(lambda _: broken.workers > 1)
+    running.until(lambda _: tried_again.is_set())
     running.supervisor.reload(lambda: settings(windows=["5m"]), lambda: False)
     snapshot = running.until(lambda snapshot: "b" in snapshot.stopped)
     assert (snapshot.reload_problem, running.supervisor.settings) == (None, settings(windows=["5m"]))
@@ -182,7 +205,6 @@ def test_a_start_before_the_stored_time_changes_nothing_unless_that_lasts(runnin
     counted_up_to = b().view.now
     with monkeypatch.context() as machine:
         machine.setattr(worker, "wall_clock", SteadyClock(lambda: wall_clock() - 2 * DAY, wall_clock))
-        machine.setattr(rewind, "LASTING_STEP", (2 if lasts else 300) * SECOND)
         for each in running.outside.values():
             each.answering.clear()
         running.supervisor.start()
@@ -191,6 +213,7 @@ def test_a_start_before_the_stored_time_changes_nothing_unless_that_lasts(runnin
         assert b"Nothing is counted until the clock is right" in render_status(running.supervisor.snapshot())
         assert b().view.now >= counted_up_to
         if lasts:
+            machine.setattr(rewind, "LASTING_STEP", 0)
             running.until(lambda _: b().view.now < counted_up_to - DAY)
     for each in running.outside.values():
         each.answering.set()
