@@ -51,6 +51,12 @@ SAVED = {
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "quotes": '"id","prediction","label"\n"a","cat","dog"\n"b","dog","dog"\n',
     "joined files": CLEAN.replace("\nb", "\n\ufeffid,prediction,label\nb"),
+    **{
+        f"underline {line}": CLEAN.replace("\n", f"\n{line}\n", 1)
+        for line in ("-,-,-", "--,----------,-----", "===,===,===", ":--,:-:,--:", "---+---+---", "-" * 20)
+    },
+    "ruled lines among the rows": CLEAN.replace("\nb", "\n---,---,---\nb") + '"===","===",\n',
+    "joined underlined files": "".join(f"id,prediction,label\n-,-,-\n{','.join(row)}\n" for row in ROWS),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
@@ -64,6 +70,15 @@ def test_a_csv_file_as_people_save_it_reads_like_a_clean_one(read, saved):
 
 def test_a_title_is_passed_over_whatever_the_columns_are_called(read):
     assert items(read("Scores,,\nExported,today,\nkey,guess,truth\na,cat,dog\nb,dog,dog\n")) == ROWS
+
+
+@pytest.mark.parametrize("underline", ["", "----------,-----\n"])
+@pytest.mark.parametrize(
+    "rows", [["-,-", "+,-", "+,+"], ["-,-", "-,-"], ["a,a", "--,-"], ["-,-", "fraud,-", "-,fraud"]]
+)
+def test_a_pair_of_signs_is_no_underline(read, underline, rows):
+    parts = read(f"prediction,label\n{underline}" + "\n".join(rows))
+    assert [",".join(row) for row in items(parts)] == rows
 
 
 def test_decimal_commas_do_not_hide_the_semicolons(read):

@@ -252,6 +252,14 @@ def test_the_same_bytes_in_another_partition_are_no_copy(folder):
         assert len(folder.read_all()) == 500
 
 
+def test_dashes_under_the_header_wait_for_the_row_that_shows_what_they_are(folder):
+    folder.write("a.csv", "prediction,label\n-,-\n")
+    folder.follow("*.csv")
+    assert folder.poll() == []
+    folder.append("a.csv", "+,+\n")
+    assert folder.poll() == [("-", "-"), ("+", "+")]
+
+
 def test_totals_that_end_an_export_are_left_unread(folder):
     folder.follow("a.csv")
     for count in (500, 501):

@@ -14,7 +14,7 @@ from pyarrow import csv
 from mccmon.base.arrays import Bools, Bytes, Ints
 from mccmon.sources.batch import Rows, Stream
 from mccmon.sources.files.formats.columns import completed
-from mccmon.sources.files.formats.csv_rows import BLANK, OPEN_QUOTE, blank_repeats, find_rows
+from mccmon.sources.files.formats.csv_rows import BLANK, OPEN_QUOTE, blank_layout, find_rows
 from mccmon.sources.files.formats.header import Header
 from mccmon.sources.files.options import ReadOptions
 
@@ -62,7 +62,8 @@ class Csv:
             if _TOTALS_ROW.fullmatch(block, starts[row], starts[row + 1]):
                 cells[row], count = _TOTALS, count if last else row
         starts, lines, cells = starts[: count + 1], lines[: count + 1], cells[:count]
-        blank_repeats(data, np.frombuffer(self._header.text, np.uint8), starts, cells)
+        header = np.frombuffer(self._header.text, np.uint8)
+        blank_layout(data, header, separator, self._header.shortest_rule, starts, cells)
         cells[np.diff(starts) > self._longest] = _TOO_LONG
         if count and 0 < cells[-1] < width and lines[-1] == lines[-2]:
             cells[-1] = _CUT_OFF

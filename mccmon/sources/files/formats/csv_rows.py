@@ -13,6 +13,7 @@ BLANK, OPEN_QUOTE = 0, -1
 
 _NEWLINE, _RETURN, _QUOTE, _SPACE, _TAB, _BACKSLASH = b'\n\r" \t\\'
 _STRAY = -1
+_DASHES, _BETWEEN_DASHES = tuple(b"-=_:"), tuple(b'+" ')
 
 
 @loop
@@ -141,15 +142,35 @@ def _ends_cell(data: Bytes, at: int, separator: int) -> bool:
 
 
 @loop
-def blank_repeats(data: Bytes, header: Bytes, starts: Ints, cells: Ints) -> None:
-    """Files that were joined end to end repeat their header, whose names are no classes."""
+def blank_layout(
+    data: Bytes, header: Bytes, separator: int, shortest_rule: int, starts: Ints, cells: Ints
+) -> None:
+    """Ruled lines hold no classes. Nor does the header, which files that were joined end to end repeat."""
     for row in range(len(cells)):
-        end = starts[row + 1]
-        while end > starts[row] and (data[end - 1] == _NEWLINE or data[end - 1] == _RETURN):
+        start, end = starts[row], starts[row + 1]
+        while end > start and (data[end - 1] == _NEWLINE or data[end - 1] == _RETURN):
             end -= 1
-        same = 0
-        if 0 <= end - starts[row] - len(header) <= 3:  # There may be a byte-order mark before it.
-            while same < len(header) and data[end - len(header) + same] == header[same]:
-                same += 1
-        if same == len(header) and (end - starts[row] == same or data[starts[row]] == 0xEF):
+        if _is_header(data, start, end, header) or _ruled(data, start, end, separator) >= shortest_rule:
             cells[row] = BLANK
+
+
+@step
+def _is_header(data: Bytes, start: int, end: int, header: Bytes) -> bool:
+    if end - start == len(header) + 3 and data[start] == 0xEF:  # A byte-order mark.
+        start += 3
+    same = 0
+    while same < len(header) == end - start and data[start + same] == header[same]:
+        same += 1
+    return same == len(header)
+
+
+@step
+def _ruled(data: Bytes, start: int, end: int, separator: int) -> int:
+    """The most dashes in a row, or 0 if the line has more than a drawing needs."""
+    run = longest = 0
+    for at in range(start, end):
+        run = run + 1 if data[at] in _DASHES else 0
+        if not (run or data[at] == separator or data[at] in _BETWEEN_DASHES):
+            return 0
+        longest = max(longest, run)
+    return longest

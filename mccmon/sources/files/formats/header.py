@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import median_low
 
 from mccmon.base.errors import BadInput
@@ -12,6 +13,7 @@ _SEPARATORS = ",;\t|"
 _LINES = 60
 _ROW_NUMBER = re.compile(r'"\d+"')
 """As R's `write.table` puts it before each row."""
+_SIGN = re.compile(r"\s*[-+=:]{1,2}\s*")
 _USUAL_NAMES = {"id", "model", "prediction", "score", "label", "timestamp", "label_timestamp"}
 
 
@@ -25,6 +27,8 @@ class Header:
     """The byte at which the rows start."""
     lines: int
     """The lines before that byte."""
+    shortest_rule: int
+    """So many dashes in a row draw a line. Fewer may be a class, such as `-` beside `+`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,9 @@ def find_header(file: str, head: bytes, last: bool) -> Header | None:
         raise BadInput(f"{file}:{header.lines.stop}: the header is not UTF-8 text. Save the file as UTF-8.")
     if _holds_values(names, below := rows[index + 1 :]):
         raise BadInput(f"{file}: there is no header, only rows. Put the column names on line 1.")
+    underlined = _start_with_underline([*takewhile(lambda row: row.cells != names, below)])
+    if underlined and len(below) == 1 and not last:
+        return None
     # The rows may have one cell that the header does not name.
     if below and all(len(row.cells) == len(names) + 1 for row in below):
         if not any(row.cells[-1] for row in below):
@@ -63,7 +70,13 @@ def find_header(file: str, head: bytes, last: bool) -> Header | None:
             names = ["", *names]
     end = sum(map(len, lines[: header.lines.stop]))
     spelled = "".join(text[header.lines]).rstrip("\r\n").encode()
-    return Header(separator, tuple(names), spelled, end, header.lines.stop)
+    return Header(separator, tuple(names), spelled, end, header.lines.stop, 1 if underlined else 3)
+
+
+def _start_with_underline(rows: list[_Row]) -> bool:
+    """Whether the first holds only signs, as `-,-,-` does, and some column of it has none further down."""
+    signs = [{column for column, cell in enumerate(row.cells) if _SIGN.fullmatch(cell)} for row in rows]
+    return bool(rows) and len(signs[0]) == rows[0].filled and bool(signs[0].difference(*signs[1:]))
 
 
 def _holds_values(names: list[str], below: list[_Row]) -> bool:
