@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.parts.kafka import free_ports
+from tests.parts.ports import free_port
 from tests.replay.commands import invoke
 
 START = 1_772_366_400
@@ -166,6 +166,6 @@ def test_a_missing_topic_is_a_failure(broker):
 
 
 def test_an_unreachable_broker_is_a_failure():
-    address = f"127.0.0.1:{free_ports(1)[0]}"
+    address = f"127.0.0.1:{free_port()}"
     ran = invoke("check", "--topic", "a", "--bootstrap-servers", address, "--timeout", 0.5)
     assert (ran.code, address in ran.out) == (1, True)

@@ -7,7 +7,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from tests import flights
 from tests.parts.daemon import Daemon
-from tests.parts.kafka import Broker, free_ports, require_kafka
+from tests.parts.kafka import Broker, require_kafka
 
 HOUR_MS = 3_600_000
 BAD = [{"prediction": n % 2, "label": n // 2 % 2} for n in range(400)]
@@ -128,7 +128,7 @@ def test_retention_passing_unread_offsets_fires_data_gap(broker, tmp_path):
 
 def test_without_its_broker_it_says_so_stops_its_clock_keeps_its_alert_and_recovers(tmp_path):
     require_kafka()
-    broker = Broker(port=free_ports(1)[0])
+    broker = Broker()
     with reading(tmp_path, broker, "events", flags=["--alert-below", "0.5", "--window", "10s"]) as daemon:
         daemon.until(lambda metrics: metrics.value("mccmon_source_up") == 0)
         with broker:
@@ -146,6 +146,7 @@ def test_without_its_broker_it_says_so_stops_its_clock_keeps_its_alert_and_recov
 
             broker.start()
             broker.produce("events", GOOD)
+            daemon.caught_up(800)
             metrics = daemon.until(lambda metrics: metrics.value("mccmon_alert_firing", alert="low") == 0)
     assert metrics.value("mccmon_pairs", window="all") == 800
     assert f"Cannot read from Kafka at {broker.address}" in daemon.log

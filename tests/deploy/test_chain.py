@@ -4,8 +4,9 @@ from contextlib import ExitStack
 import pandas as pd
 
 from benchmarks.drift_lives import Traffic
+from tests.parts import eventually
 from tests.parts.daemon import Daemon
-from tests.parts.prometheus import Alertmanager, Prometheus, Receiver, eventually
+from tests.parts.prometheus import Alertmanager, Prometheus, Receiver
 
 ROUNDS = 5
 """Evaluations of the rules in which a notice, if there were one, would have reached the receiver."""

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.parts.kafka import free_ports
+from tests.parts.ports import free_port
 
 PATIENCE = 180
 """Seconds. A first start compiles, and may share its cores with a broker."""
@@ -48,7 +48,7 @@ class Daemon:
     def __init__(self, folder, *flags, settings=None, env=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.address = f"127.0.0.1:{free_ports(1)[0]}"
+        self.address = f"127.0.0.1:{free_port()}"
         self.process = None
         self._flags = [*map(str, flags), *(["--config", "mccmon.yaml"] if settings else [])]
         self._env = env or {}

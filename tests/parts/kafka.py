@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -20,10 +20,12 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSp
 from kafka import KafkaAdminClient
 from kafka.errors import RetriableError
 
+from tests.parts import PATIENCE, eventually
+from tests.parts.ports import free_port
+
 POM = Path(__file__).with_name("kafka.pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
 LATEST, OLDER = "4.1.2", "3.3.2"
-PATIENCE = 120
 QUICK_JAVA = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto")
 
 # Runs beside the broker and kills it once stdin closes, which happens however the parent ends.
@@ -81,12 +83,6 @@ def jars(version=LATEST):
     return folder
 
 
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
-
-
 def _run(*command):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -121,7 +117,7 @@ class Broker:
         protocols = {"PLAINTEXT": "PLAINTEXT", **(listeners or {})}
         if not joins:
             protocols["CONTROLLER"] = "PLAINTEXT"
-        ports = dict(zip(protocols, free_ports(len(protocols)), strict=True))
+        ports = {name: free_port() for name in protocols}
         self.port = ports["PLAINTEXT"] = port or ports["PLAINTEXT"]
         self.addresses = {name: f"127.0.0.1:{number}" for name, number in ports.items()}
         self.address = self.addresses["PLAINTEXT"]
@@ -246,6 +242,8 @@ class Broker:
 
     def delete_topic(self, topic):
         self.admin.delete_topics([topic])[topic].result(PATIENCE)
+        # That was the controller's word, and the broker hears of it a moment later.
+        eventually(lambda: topic not in self.admin.list_topics(timeout=PATIENCE).topics, f"{topic} to go")
 
     def delete_records(self, topic, before, partition=0):
         """Do what retention does: drop the offsets below `before`."""
@@ -260,15 +258,15 @@ class Broker:
 
     def _await_leaders(self, topic, partitions):
         wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
-        deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
+
+        def all_answer():
             with suppress(KafkaException):
                 self.admin.list_topics(topic, 2)  # The client would go on with the partitions it has cached.
-                for answer in self.admin.list_offsets(wanted, request_timeout=2).values():
-                    answer.result()
-                return
-            time.sleep(0.05)
-        raise TimeoutError(f"{topic} has a partition without a leader")
+                answers = self.admin.list_offsets(wanted, request_timeout=2).values()
+                # For a leader that does not answer in time, it gives a negative offset and no error.
+                return all(answer.result().offset >= 0 for answer in answers)
+
+        eventually(all_answer, f"the leaders of {topic}")
 
     def producer(self, options=None):
         """A confluent-kafka producer. `options` are librdkafka's, such as `transactional.id`."""

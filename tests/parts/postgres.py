@@ -12,11 +12,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.parts import as_user
-from tests.parts.kafka import free_ports
+from tests.parts import PATIENCE, as_user
+from tests.parts.ports import free_port
 
 PASSWORD = "made-up-s3cret"
-PATIENCE = 120
 
 
 def _programs():
@@ -27,7 +26,7 @@ class Postgres:
     """As a context manager it is started, and at the end removed with its data."""
 
     def __init__(self):
-        self._port = free_ports(1)[0]
+        self._port = free_port()
         self._bin = Path(_programs()).parent
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import threading
-import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -15,24 +14,15 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
-from tests.parts.kafka import free_ports
+from tests.parts import eventually
+from tests.parts.ports import free_port
 
 SHIPPED = Path(__file__).parents[2] / "deploy" / "prometheus"
-PATIENCE = 90
 
 
 def program(*names):
     """The path of the first of these that is installed. Skips the calling test if none is."""
     return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"`{names[0]}` is not installed")
-
-
-def eventually(found, what):
-    """The first true result of `found()`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (result := found()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.1)
-    return result
 
 
 class Receiver:
@@ -68,7 +58,7 @@ class _Server:
     def __init__(self, folder, settings, *command):
         folder.mkdir(parents=True)
         (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
-        self.address = f"127.0.0.1:{free_ports(1)[0]}"
+        self.address = f"127.0.0.1:{free_port()}"
         self._folder = folder
         self._command = (*command, "--config.file=settings.yaml", f"--web.listen-address={self.address}")
 

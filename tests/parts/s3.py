@@ -15,10 +15,11 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from tests.parts.kafka import CACHE, free_ports
+from tests.parts import PATIENCE
+from tests.parts.kafka import CACHE
+from tests.parts.ports import free_port
 
 KEY, SECRET, REGION = "made-up-key", "made-up-s3cret", "us-east-1"
-PATIENCE = 120
 MISSING = "neither SeaweedFS (`weed`) nor micromamba is installed"
 _PACKAGE = "seaweedfs=4.18"
 
@@ -61,7 +62,7 @@ class S3:
         names = [
             f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
         ]
-        ports = self._ports = free_ports(len(names))
+        ports = self._ports = [free_port() for _ in names]
         self._command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
         self.environment = environment(f"http://127.0.0.1:{ports[0]}")
 

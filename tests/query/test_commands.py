@@ -10,7 +10,7 @@ from sklearn.metrics import matthews_corrcoef
 
 from tests import flights
 from tests.parts.daemon import Daemon
-from tests.parts.kafka import free_ports
+from tests.parts.ports import free_port
 from tests.query.asking import assert_agrees, frame
 from tests.replay.commands import invoke
 
@@ -188,7 +188,7 @@ def test_the_command_words_a_refusal_in_flags_and_never_shows_a_password(daemon,
     assert (refused.code, refused.err[:6]) == (2, "--by: ")
     assert "Correct --by or --where" in invoke("query", file, "--by", "colour").err
     down = invoke(
-        "gate", "--url", f"http://me:secret@127.0.0.1:{free_ports(1)[0]}", "--champion=a", "--challenger=b"
+        "gate", "--url", f"http://me:secret@127.0.0.1:{free_port()}", "--champion=a", "--challenger=b"
     )
     assert (down.code, "does not answer" in down.err, "secret" in down.err) == (1, True, False)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests import flights
-from tests.parts.kafka import free_ports
+from tests.parts.ports import free_port
 from tests.parts.prometheus import Prometheus, program
 from tests.query.asking import figures_of, frame
 from tests.replay.commands import invoke
@@ -15,7 +15,7 @@ def test_history_reaches_the_real_prometheus_through_promtool(tmp_path):
     rows = [row | {"model": f'{row["model"]} "é\\'} for row in flights.made_up(1_000, days=3)]
     ran = invoke("query", flights.save(rows, tmp_path / "a.csv"), "--by", "day", "--format", "openmetrics")
     (tmp_path / "history.om").write_text(ran.out, "utf-8")
-    no_alertmanager = SimpleNamespace(address=f"127.0.0.1:{free_ports(1)[0]}")
+    no_alertmanager = SimpleNamespace(address=f"127.0.0.1:{free_port()}")
     prometheus = Prometheus(tmp_path / "prometheus", [], no_alertmanager)
     command = "tsdb", "create-blocks-from", "openmetrics", "history.om", "prometheus/data"
     subprocess.run([program("promtool"), *command], cwd=tmp_path, check=True, capture_output=True)

@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 
 from mccmon.settings.root import Settings
 from mccmon.sources.push.endpoint import Endpoint
-from tests.parts.kafka import free_ports
+from tests.parts.ports import free_port
 from tests.parts.postgres import execute, insert
 
 
@@ -65,7 +65,7 @@ class Objects(Place):
         self._s3.put(f"{source['file']}/{uuid.uuid4().hex}.jsonl", "\n".join(map(json.dumps, events)) + "\n")
 
     def unreachable(self):
-        self._patch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{free_ports(1)[0]}")
+        self._patch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{free_port()}")
         return {"file": "s3://tests/any"}
 
 
@@ -82,7 +82,7 @@ class Kafka(Place):
         self._broker.produce(source["topic"], events)
 
     def unreachable(self):
-        self.common["kafka"] = {"bootstrap_servers": f"127.0.0.1:{free_ports(1)[0]}"}
+        self.common["kafka"] = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
         return {"topic": "any"}
 
 
@@ -101,7 +101,7 @@ class Sql(Place):
         insert(source["sql"]["url"], "labels", events)
 
     def unreachable(self):
-        url = f"postgresql://127.0.0.1:{free_ports(1)[0]}/any"
+        url = f"postgresql://127.0.0.1:{free_port()}/any"
         return {"sql": {"url": url, "query": "select * from labels", "cursor": "at"}}
 
 

@@ -1,7 +1,7 @@
 """Brokers that are down, killed, frozen or damaged. The tests share one, and each leaves it running."""
 
 import socket
-import time
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -12,7 +12,9 @@ from mccmon.settings.kafka import KafkaSettings
 from mccmon.settings.source import SourceSettings
 from mccmon.sources.batch import Progress
 from mccmon.sources.kafka.tail import newest_records
-from tests.parts.kafka import Broker, free_ports, require_kafka
+from tests.parts import eventually
+from tests.parts.kafka import Broker, require_kafka
+from tests.parts.ports import free_port
 from tests.sources.kafka.batches import flipped
 from tests.sources.kafka.watch import Watch
 
@@ -133,9 +135,12 @@ def test_compaction_of_unread_offsets_is_no_gap(victim):
         before.until_live()
     victim.produce(topic, ["stale", "a", "stale", "b"], keys="yxyy", times=[1000] * 4)
     victim.produce(topic, ["c"], keys="z")
-    deadline = time.monotonic() + 60
-    while b"stale" in segment(victim, topic).read_bytes() and time.monotonic() < deadline:
-        time.sleep(0.1)
+
+    def is_compacted():
+        with suppress(FileNotFoundError):  # The cleaner is swapping the segment.
+            return b"stale" not in segment(victim, topic).read_bytes()
+
+    eventually(is_compacted, "compaction")
     with Watch(victim.address, topic, positions=before.positions) as after:
         assert (after.until_live().values, after.gaps, after.batch.health[0].lag) == (list("abc"), [], 0)
 
@@ -174,11 +179,12 @@ def test_reading_follows_a_leader_and_waits_for_a_partition_that_has_none(victim
             assert (waiter.keep_on(0.5).values, waiter.batch.progress) == ([], Progress.BLOCKED)
             second.start()
             assert waiter.until_live(1).values == ["x"]
+        second.stop()  # Clients would go on being sent to a killed node until its session ends.
 
 
-def test_one_live_bootstrap_server_is_enough(victim):
-    dead = [f"127.0.0.1:{port}" for port in free_ports(2)]
-    with Watch(",".join([*dead, victim.address]), victim.create_topic()) as watch:
+def test_one_live_bootstrap_server_is_enough(broker):
+    dead = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    with Watch(",".join([*dead, broker.address]), broker.create_topic()) as watch:
         assert not watch.until_live().problems
 
 
@@ -193,6 +199,6 @@ def test_a_port_that_speaks_something_else_is_named():
 
 
 def test_a_sample_from_an_unreachable_broker_says_so():
-    settings = KafkaSettings(bootstrap_servers=f"127.0.0.1:{free_ports(1)[0]}")
+    settings = KafkaSettings(bootstrap_servers=f"127.0.0.1:{free_port()}")
     with pytest.raises(Failure, match="nothing takes the connection"):
         list(newest_records(settings, SourceSettings(topic="any"), 10, timeout=30))

@@ -65,8 +65,8 @@ def limit_reading(broker, client, bytes_per_second):
 
 
 def test_a_quota_slows_reading_and_is_no_outage(broker):
-    topic, client = broker.create_topic(), uuid.uuid4().hex
-    limit_reading(broker, client, 10_000)
+    limit_reading(broker, client := uuid.uuid4().hex, 10_000)
+    topic = broker.create_topic()  # The broker hears of changes in order, so the quota is now in force.
     # Kafka averages over ten seconds, so the one batch is five seconds too much.
     broker.produce(topic, [bytes(150_000)])
     with Watch(broker.address, topic, client_id=client) as watch:

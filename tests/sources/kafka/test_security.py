@@ -20,7 +20,8 @@ from mccmon.base.errors import BadInput, Failure, Unavailable
 from mccmon.settings.kafka import KafkaSettings
 from mccmon.sources.batch import Progress
 from mccmon.sources.kafka.options import client_options
-from tests.parts.kafka import Broker, free_ports, require_kafka
+from tests.parts.kafka import Broker, require_kafka
+from tests.parts.ports import free_port
 from tests.sources.kafka.watch import Watch
 
 PASSWORD = "correct horse"
@@ -228,7 +229,7 @@ def test_tokens_come_from_the_client_credentials_grant(secured, keys, token_url,
     sasl["token_ca_file"] = keys / "ca.pem"
     assert reads(login(secured, keys, **sasl, client_secret="secret"))
     assert "token_url refused the login" in refusal(login(secured, keys, **sasl, client_secret="wrong"))
-    sasl["token_url"] = f"http://127.0.0.1:{free_ports(1)[0]}/token"
+    sasl["token_url"] = f"http://127.0.0.1:{free_port()}/token"
     with login(secured, keys, **sasl, client_secret="secret") as watch:
         watch.until_problem("token_url gave no token")
 

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from mccmon.base.errors import BadInput
-from mccmon.base.time import HOUR, MINUTE
+from mccmon.base.time import HOUR, MILLISECOND, MINUTE, wall_clock
 from mccmon.daemon.feed import Feed
 from mccmon.settings.root import Settings
 from mccmon.sources.batch import Progress
@@ -20,6 +20,8 @@ from mccmon.sources.kinds import open_readers
 from mccmon.sources.sql import database, scan
 from tests.parts.postgres import PASSWORD, execute
 from tests.sources.polling import PATIENCE, Polling
+
+EVERY = 20 * MILLISECOND
 
 
 class Table:
@@ -48,7 +50,7 @@ class Table:
 
 
 def settings_of(sql, **source):
-    sql = {"query": "select * from labels", "cursor": "at", "every": "20ms"} | sql
+    sql = {"query": "select * from labels", "cursor": "at", "every": f"{EVERY // MILLISECOND}ms"} | sql
     return Settings.model_validate({"tasks": {"task": {"sources": [{"sql": sql} | source]}}})
 
 
@@ -65,8 +67,10 @@ def ago(**duration):
 
 def polled_again(polling):
     """The ids that come until a poll that began after this call is through."""
-    before, since = len(polling.ids[0]), time.time() * 1e6 + 100_000
-    polling.until(lambda batch: (batch.watermark or 0) > since)
+    before = len(polling.ids[0])
+    for _ in range(2):  # The first poll to end may have begun earlier.
+        next_due = wall_clock() + EVERY
+        polling.until(lambda batch, next_due=next_due: (batch.watermark or 0) > next_due)
     return polling.ids[0][before:]
 
 
@@ -245,7 +249,7 @@ def test_a_database_that_does_not_answer_holds_the_watermark_and_then_counts_as_
         polling.until_live()
         postgres.freeze()
         try:
-            frozen = time.time() * 1e6
+            frozen = wall_clock()
             problem = problem_of(polling)
         finally:
             postgres.thaw()
