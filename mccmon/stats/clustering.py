@@ -18,8 +18,10 @@ LEAST_BATCHES = 6
 _BATCHES_OF_FEW_PAIRS = 10
 _CLEAR_STEP = 30
 """The F statistic from which one change of level, and not shared fate, is why batches differ."""
-_MINORITY_FOR_A_STEP = 50
-"""With fewer pairs outside the most common class on either side, a step may be one long session."""
+_FEW_SESSIONS = 20
+"""With fewer outside the most common class, the batches' pulls cannot be trusted to show them."""
+_LEAST_VARIANCE = 3
+"""Counts that chance would move less than this are too few to show whether they come in lumps."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,41 @@ def effects_of(slope: Floats, parts: Bucketed) -> Floats:
     if (ratio > by_chance).any():
         # A model that has just failed also makes batches differ, and that must not hide the failure.
         rest = ratio_of(buckets.without_a_step(pull, buckets.add_up(cells.weight), size))
-        minority = np.minimum(cells.minority, replace(cells, actual=cells.predicted).minority)
-        is_step = ((ratio - rest) * (degrees - 2) > _CLEAR_STEP * rest) & (minority >= _MINORITY_FOR_A_STEP)
-        ratio = np.where(is_step, rest, ratio)
+        ratio = np.where((ratio - rest) * (degrees - 2) > _CLEAR_STEP * rest, rest, ratio)
+    ratio[degrees + 1 < LEAST_BATCHES] = np.nan
+    # A few sessions may pull nowhere, cancel or look like a step, but they still come in lumps.
+    lump = _overdispersion(cells, batch[buckets.of_cell], batch_pairs, owner)
+    are_few = (lump > by_chance) & (cells.minority < _FEW_SESSIONS * lump)
+    ratio = np.where(are_few, np.fmax(ratio, lump), ratio)
     # A variance from few batches is itself unsure. This is about the square of Student's t over 1.96.
-    effect = np.where(ratio > by_chance, ratio * (1 + 3 / degrees), 1)
-    return np.where(degrees + 1 >= LEAST_BATCHES, effect, np.nan)
+    return np.where(ratio <= by_chance, 1, ratio * (1 + 3 / degrees))
+
+
+def _overdispersion(cells: Matrices, batch: Ints, batch_pairs: Floats, owner: Ints) -> Floats:
+    """How many times more than by chance each class's pairs and errors vary by batch: each matrix's least.
+
+    Sessions make all of these lumpy. A model that fails leaves the actual classes as they were, and a class
+    whose labels come in lots has its errors spread evenly over them.
+    """
+    classes, size = cells.classes, len(cells.classes.cls)
+    keys, row = distinct(batch * size + classes.actual_row)
+    batch, cls = np.divmod(keys, size)
+    pairs = sums(row, cells.pairs, len(keys))
+    errors = sums(row, cells.pairs * (cells.actual != cells.predicted), len(keys))
+
+    def binomial(hits: Floats, trials: Floats, total: Floats, squares: Floats) -> Floats:
+        """`total` and `squares` add up the trials of all batches, also of those without the class."""
+        share = sums(cls, hits, size) / total
+        found = sums(cls, hits * (hits - 2 * share[cls] * trials), size) + share**2 * squares
+        expected = share * (1 - share) * (total - squares / total)
+        return np.where(expected >= _LEAST_VARIANCE, found / expected, np.nan)
+
+    of_matrix = (sums(owner, batch_pairs**power, cells.size)[classes.matrix] for power in (1, 2))
+    of_class = (sums(cls, pairs**power, size) for power in (1, 2))
+    least = np.full(cells.size, np.nan)
+    np.fmin.at(least, classes.matrix, binomial(pairs, batch_pairs[batch], *of_matrix))
+    np.fmin.at(least, classes.matrix, binomial(errors, pairs, *of_class))
+    return least
 
 
 @dataclass(frozen=True)

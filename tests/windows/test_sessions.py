@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from mccmon import mcc
-from mccmon.base.time import DAY
+from mccmon.base.time import DAY, HOUR, MINUTE
 from mccmon.stats.clustering import Bucketed, design_effects, widened
 from mccmon.stats.figures import measure
 from mccmon.stats.matrices import Matrices
-from tests.timeline import Timeline, bulk, moment
+from tests.timeline import Timeline, bulk, moment, pairs
 
 CHANCES = np.array([0.82, 0.02, 0.04, 0.12])
 TRUTH = mcc(confusion=CHANCES.reshape(2, 2))
@@ -87,6 +87,21 @@ def test_a_threshold_somewhat_under_the_truth_pages_nobody_and_a_real_fall_does(
     assert task.history("low") == []
     task.feed(events[8_000:])
     assert task.history("low")[0] == ("low", "default", "firing")
+
+
+def test_a_first_session_of_the_rare_class_that_is_missed_pages_nobody():
+    cells, ids = np.repeat([0, 1, 2, 0], [200, 1, 26, 220]), np.arange(447)
+    task = Timeline(alerts=[{"name": "low", "below": 0.7}], **QUIET)
+    task.feed(bulk(ids, moment("00:00") + ids * MINUTE // 2, cells % 2, cells // 2))
+    task.task.evaluate()
+    assert (task.history("low"), task.alert("low").state) == ([], "no_data")
+
+
+def test_a_class_whose_labels_come_in_lots_is_not_taken_for_sessions():
+    task = Timeline(alerts=[{"name": "low", "below": 0.9, "window": "7d"}], **QUIET)
+    for hour in range(0, 96, 4):
+        task.read(*pairs([[50, 0], [0, 0] if hour % 24 else [15, 15]], at=moment("00:00") + hour * HOUR))
+    assert task.alert("low").firing
 
 
 def test_a_fall_is_not_taken_for_shared_fate_so_it_is_noticed_as_soon():
