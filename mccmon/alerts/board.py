@@ -37,7 +37,7 @@ class Board(Composite):
 
     def __init__(self, counts: TaskCounts) -> None:
         self.learned = Learned(counts, self.note)
-        self._late = LateLabels(counts.settings)
+        self._late = LateLabels(counts.settings, counts.windows)
         self._settings = counts.settings
         self._vocabularies = counts.vocabularies
         self._outages = counts.outages

@@ -4,7 +4,6 @@ Windows go by the outcome's time, so they count such labels now. But those say n
 now, and must neither fire an alert nor resolve one.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -14,6 +13,7 @@ import numpy as np
 from mccmon.alerts.view import View
 from mccmon.base.arrays import Records
 from mccmon.base.durable import Composite, Durable
+from mccmon.base.time import NEVER
 from mccmon.join.recoding import Recoding
 from mccmon.join.records import NONE
 from mccmon.settings.task import TaskSettings
@@ -22,7 +22,7 @@ from mccmon.stats.matrices import sums
 from mccmon.windows.cells import Cells, stand_ins
 from mccmon.windows.observations import Observations
 from mccmon.windows.tally import CELL, FIRST_SLICE, SKIP, WHOLE, Tally, joined, recoded, select, summed
-from mccmon.windows.window import STEPS
+from mccmon.windows.windows import Windows
 
 _NEGLIGIBLE_SHARE = 0.05
 
@@ -30,17 +30,15 @@ _NEGLIGIBLE_SHARE = 0.05
 class LateLabels(Composite):
     """The pairs of backfills by their labels' time, for as long as a time window holds them."""
 
-    def __init__(self, settings: TaskSettings) -> None:
+    def __init__(self, settings: TaskSettings, windows: Windows) -> None:
         # Pairs that have to settle are counted at their prediction's time anyway.
-        self._lengths = (
-            settings.window_lengths if settings.alerts and not settings.outcomes.settle_after else {}
-        )
-        self._tick = math.gcd(*(length // STEPS for length in self._lengths.values()))
+        self._windows = windows.sliding if settings.alerts and not settings.outcomes.settle_after else {}
+        self._tick = windows.tick
         self._columns = {settings.slices.index(rule.slice) for rule in settings.alerts if rule.slice}
         self._tally = Tally("alerts/late_labels")
 
     def observe(self, observations: Observations, backfill_after: int) -> None:
-        if not self._lengths:
+        if not self._windows:
             return
         records = observations.records
         if not len(late := np.flatnonzero(records["time"] - records["predicted_at"] > backfill_after)):
@@ -58,20 +56,20 @@ class LateLabels(Composite):
         """The view without them. `all` keeps them, as it is not about the present."""
         if not len(rows := self._tally.rows):
             return view
-        longest = max(self._lengths.values(), default=0)
-        if (expired := rows["bucket"] < view.now - longest - longest // STEPS).any():
+        starts = (window.span(view.now)[0] * window.step for window in self._windows.values())
+        if (expired := rows["bucket"] < min(starts, default=NEVER)).any():
             self._tally.hold(select(rows, ~expired))
 
         @cache
         def cells(window: str) -> Cells:
-            if window in self._lengths:
+            if window in self._windows:
                 return self._subtracted(view.cells(window), self._in_window(window, view.now))
-            if not view.windows[window].pairs or not self._lengths:
+            if not view.windows[window].pairs or not self._windows:
                 return view.cells(window)
             # `last_N` cannot give back the pairs that a backfill has pushed out, so for a while it has none.
             size, is_clean = len(view.names.models), np.ones(len(view.names.models), bool)
             for name, models in stand_ins(view.settings, window, cells, size).items():
-                name = [*self._lengths][-1] if name == ALL else name
+                name = [*self._windows][-1] if name == ALL else name
                 late, rest = (
                     _pairs(each, size) for each in (self._in_window(name, view.now), cells(name).rows)
                 )
@@ -89,9 +87,9 @@ class LateLabels(Composite):
 
     def _in_window(self, window: str, now: int) -> Records:
         """In that window's own buckets."""
-        rows, step = self._tally.rows, self._lengths[window] // STEPS
-        buckets = rows["bucket"] // step
-        return summed(rows, np.where(buckets >= (now - self._lengths[window]) // step, buckets, SKIP))
+        rows, sliding = self._tally.rows, self._windows[window]
+        buckets = rows["bucket"] // sliding.step
+        return summed(rows, np.where(buckets >= sliding.span(now)[0], buckets, SKIP))
 
     @staticmethod
     def _subtracted(cells: Cells, late: Records) -> Cells:

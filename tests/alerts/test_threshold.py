@@ -229,6 +229,16 @@ def test_a_backfill_of_old_labels_neither_resolves_nor_fires(rule, is_broken_now
     assert task.history("low") == [("low", "default", "firing")] * is_broken_now
 
 
+def test_a_backfill_is_left_out_for_as_long_as_a_coarsened_window_holds_it():
+    task, ids = watching({"window": "24h"}), np.arange(7_200)
+    while task.task.counts.windows.sliding["24h"].coarsen(fewest_steps=3):
+        pass
+    times, actual, is_late = START + ids * 2 * MINUTE, ids // 2 % 2, (ids < 3_000) & (ids % 2 == 0)
+    labelled = np.where(is_late, START + 8 * DAY, times + MINUTE)
+    task.feed(bulk(ids, times, actual ^ is_late), bulk(ids, labelled, actual=actual))
+    assert task.history("low") == []
+
+
 def test_a_class_that_no_event_has_is_named():
     timeline = Timeline(alerts=[{"name": "low", "below": 0.5, "metric": "recall", "class": "frad"}])
     timeline.read(*pairs([[40, 10], [10, 40]], "10:00"))
