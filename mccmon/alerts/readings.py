@@ -1,6 +1,6 @@
 """The figures that a threshold alert tests: one for each model, slice value and class that it covers."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mccmon.alerts.view import View
-from mccmon.base.arrays import Bools, Floats, Ints
+from mccmon.base.arrays import Ints
 from mccmon.settings.task import AlertRule
+from mccmon.stats.clustering import widened
 from mccmon.stats.correlation import correlate
-from mccmon.stats.figures import Figures, measure
-from mccmon.stats.matrices import Matrices, distinct, one_against_rest
-from mccmon.stats.metrics import Proportion, proportion
+from mccmon.stats.figures import measure
+from mccmon.stats.matrices import Floats, Matrices, distinct, one_against_rest
+from mccmon.stats.metrics import proportion
 from mccmon.windows.cells import Breakdown
+from mccmon.windows.coverage import Coverage
 
 LEAST_EVIDENCE = 10
 _AMPLE_EVIDENCE = 100
@@ -61,7 +63,6 @@ class Readings:
         return best
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def all_reach_threshold(rule: AlertRule, view: View, windows_in_use: Set[str]) -> bool:
     """Whether no plain figure is below the threshold in a window that has the pairs to be judged by."""
     windows = _windows(rule, view)
@@ -70,14 +71,8 @@ def all_reach_threshold(rule: AlertRule, view: View, windows_in_use: Set[str]) -
     for window in windows:
         breakdown = _breakdown(rule, view, window)
         tested = _Tested.of(rule, view, breakdown, breakdown.pairs)
-        if rule.metric == "mcc":
-            value = correlate(tested.matrices.classes, tested.matrices.tallies).mcc
-            evidence = tested.matrices.minority.astype(float)
-        else:
-            share = proportion(tested.matrices, rule.metric, tested.positive)
-            value, evidence = share.value, share.trials.round(6)
-        enough = tested.wanted & (evidence >= (LEAST_EVIDENCE if window == windows[-1] else _AMPLE_EVIDENCE))
-        if (value[enough] < rule.below).any():
+        enough = tested.evidence >= (LEAST_EVIDENCE if window == windows[-1] else _AMPLE_EVIDENCE)
+        if (tested.value[enough] < rule.below).any():
             return False
         if windows_in_use <= {window} and np.count_nonzero(enough) == _tests(rule, view):
             break
@@ -85,26 +80,38 @@ def all_reach_threshold(rule: AlertRule, view: View, windows_in_use: Set[str]) -
 
 
 class _Tested(NamedTuple):
-    """A matrix for each test, and perhaps some that are not `wanted`."""
+    """The rule's metric for each of its tests, sorted by key."""
 
     keys: Ints
-    matrices: Matrices
-    origin: Ints | slice
-    """For each, the breakdown's matrix that it was made of."""
-    positive: int | None
-    wanted: Bools
+    value: Floats
+    evidence: Floats
+    bounds: Callable[[Floats], tuple[Floats, Floats]]
+    """At so many standard errors. They cost more than all the rest."""
 
     @classmethod
-    def of(cls, rule: AlertRule, view: View, breakdown: Breakdown, matrices: Matrices) -> "_Tested":
-        keys = breakdown.model << 32 | breakdown.value << 16
-        if not rule.per_class and rule.cls is None:
-            return cls(keys, matrices, slice(None), view.positive_class, np.ones(len(keys), bool))
-        matrices, rows = one_against_rest(matrices)
-        wanted = np.array(
-            [rule.cls is None or name == view.settings.class_of(rule.cls) for name in view.names.classes],
-            bool,
-        )
-        return cls(keys[rows.matrix] | rows.cls, matrices, rows.matrix, 1, wanted[rows.cls])
+    @np.errstate(divide="ignore", invalid="ignore")
+    def of(
+        cls, rule: AlertRule, view: View, breakdown: Breakdown, pairs: Matrices, effects: Floats | None = None
+    ) -> "_Tested":
+        keys, positive = breakdown.model << 32 | breakdown.value << 16, view.positive_class
+        effects = np.ones(len(keys)) if effects is None else effects
+        pairs = widened(pairs, effects)
+        if rule.per_class or rule.cls is not None:
+            pairs, rows = one_against_rest(pairs)
+            keys, effects, positive = keys[rows.matrix] | rows.cls, effects[rows.matrix], 1
+        if rule.cls is not None:
+            is_named = np.array(
+                [name == view.settings.class_of(rule.cls) for name in view.names.classes], bool
+            )
+            wanted = is_named[keys & 0xFFFF]
+            keys, effects, pairs = keys[wanted], effects[wanted], pairs.only(wanted)
+        # Pairs that share their fate count as one, and since sessions differ in length, it takes more.
+        worth = np.where(effects > 1, 0.5, 1)
+        if rule.metric == "mcc":
+            mcc = correlate(pairs.classes, pairs.tallies).mcc
+            return cls(keys, mcc, worth * pairs.minority / effects, lambda z: measure(pairs).bounds(z))
+        share = proportion(pairs, rule.metric, positive)
+        return cls(keys, share.value, worth * np.nan_to_num(share.trials).round(6), share.bounds)
 
 
 def _windows(rule: AlertRule, view: View) -> list[str]:
@@ -126,25 +133,23 @@ def _tests(rule: AlertRule, view: View) -> int:
 
 def _read(rule: AlertRule, view: View, window: str) -> tuple[Ints, Floats]:
     breakdown = _breakdown(rule, view, window)
-    keys, matrices, origin, positive, wanted = _Tested.of(
-        rule, view, breakdown, view.to_judge(window, breakdown)
-    )
-    effects = view.effects.of(window, breakdown)[origin]
-    figures: Figures | Proportion
-    if rule.metric == "mcc":
-        figures = breakdown.figures if matrices is breakdown.pairs else measure(matrices)
-        value, evidence = figures.mcc, figures.minority / effects
-    else:
-        figures = proportion(matrices, rule.metric, positive)
-        value, evidence = figures.value, np.nan_to_num(figures.trials).round(6)
-    # Pairs that share their fate count as one, and since sessions differ in length, it takes more of those.
-    evidence = np.where(effects > 1, evidence / 2, evidence)
-    model, usable = keys >> 32, wanted & (evidence >= LEAST_EVIDENCE)
-    if spoiled := view.diagnosis.spoiled(window):
-        usable &= ~np.isin(model, [*spoiled])
-    tests = np.bincount(model, usable).astype(int).tolist()
-    lower, upper = figures.bounds(np.array([_reach(count) for count in tests])[model])
-    return keys[wanted], np.array((*np.where(usable, (value, lower, upper), np.nan), evidence))[:, wanted]
+
+    def under(coverage: Coverage) -> tuple[Ints, Floats]:
+        pairs, effects = coverage.judged(window, breakdown), view.effects.of(window, breakdown)
+        keys, value, evidence, bounds = _Tested.of(rule, view, breakdown, pairs, effects)
+        model = keys >> 32
+        usable = (evidence >= LEAST_EVIDENCE) & ~np.isin(model, [*view.diagnosis.spoiled(window)])
+        tests = np.bincount(model, usable).astype(int).tolist()
+        lower, upper = bounds(np.array([_reach(count) for count in tests])[model])
+        return keys, np.array((*np.where(usable, (value, lower, upper), np.nan), evidence))
+
+    keys, figures = under(view.coverage)
+    if (figures[0] < rule.below).any() and window not in view.coverage.telling:
+        # This window cannot tell a new way of reviewing from labels that lag, so it must be low either way.
+        other_keys, other = under(view.suspected_coverage)
+        _, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
+        figures[::2, here] = np.fmax(figures[::2, here], other[::2, there])  # The value and the upper bound.
+    return keys, figures
 
 
 @cache

@@ -25,7 +25,6 @@ class Schedule(Composite):
         self._steps = {name: length // STEPS for name, length in settings.window_lengths.items()}
         longest = max([STEPS * step for step in self._steps.values()] + [parse_duration("7d")])
         self._memory = _TURNS_UNTIL_NOTHING_CHANGES * longest + (settings.outcomes.settle_after or 0)
-        self._finest = min(self._steps.values(), default=_LEAST_STEP) if settings.alerts else HOUR
         self._has_thresholds = bool(settings.alerts)
         self._unevaluated = Document("alerts/unseen", int, 0)
         self._last_event = Document("alerts/last_event", int, NO_TIME)
@@ -43,7 +42,7 @@ class Schedule(Composite):
     def next_evaluation(self, now: int, coming: Ints, windows_in_use: Iterable[str]) -> int:
         """The first evaluation after `now`, if events are to arrive at the times `coming`."""
         steps = [self._steps.get(name, HOUR if name == ALL else _LEAST_STEP) for name in windows_in_use]
-        step = min(steps, default=self._finest)
+        step = min(steps or self._steps.values(), default=_LEAST_STEP)
         if now - self._last_event.value > self._memory:  # Decades of nothing cost no work.
             return _after(int(coming[0]), step) if len(coming) else NEVER
         if not self._has_thresholds:

@@ -52,7 +52,13 @@ class View:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.settings, self.cells, len(self.names.models), len(self.names.classes))
+        """In a window shorter than a day, the labels' usual delay can look like a change in review."""
+        return Coverage(self.settings, self.cells, self.names, shortest=DAY)
+
+    @cached_property
+    def suspected_coverage(self) -> Coverage:
+        """What `coverage` would be if the shorter windows were believed too."""
+        return Coverage(self.settings, self.cells, self.names, shortest=0)
 
     @cached_property
     def effects(self) -> DesignEffects:

@@ -37,6 +37,11 @@ class Matrices:
         """The same matrices with only these cells."""
         return Matrices(self.size, *(column[cells] for column in self._columns))
 
+    def only(self, wanted: NDArray[np.bool]) -> "Matrices":
+        """Just these matrices, numbered anew."""
+        kept = self[wanted[self.matrix]]
+        return replace(kept, size=int(wanted.sum()), matrix=(wanted.cumsum() - 1)[kept.matrix])
+
     def concat(*parts: "Matrices") -> "Matrices":
         """The cells of all these, which are of one size."""
         columns = zip(*(part._columns for part in parts), strict=True)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mccmon.base.arrays import Bools, Floats, Ints
-from mccmon.base.time import DAY
+from mccmon.join.names import NamesByCode
 from mccmon.settings.task import TaskSettings
 from mccmon.settings.windows import ALL
 from mccmon.stats.estimate import SCORE_BINS
@@ -29,14 +29,16 @@ class Coverage:
     """The coverage of a task's windows at one moment."""
 
     def __init__(
-        self, settings: TaskSettings, cells: Callable[[str], Cells], models: int, classes: int
+        self, settings: TaskSettings, cells: Callable[[str], Cells], names: NamesByCode, shortest: int
     ) -> None:
-        self._settings, self._cells, self._models = settings, cells, models
-        self._has_scores = classes == 2 and len(cells(ALL).scores.model) > 0
+        """Whether labels are selective is judged by `all`, and by the time windows of at least `shortest`."""
+        self._settings, self._cells, self._models = settings, cells, len(names.models)
+        self._has_scores = len(names.classes) == 2 and len(cells(ALL).scores.model) > 0
         self._newest = {name for name, spec in settings.window_specs.items() if spec.pairs}
         self._score_ranges: dict[str, ScoreRanges] = {}
-        # In a shorter window, the labels' usual delay would look like a change in review.
-        self._telling = [name for name, length in settings.window_lengths.items() if length >= DAY] + [ALL]
+        self.telling = [name for name, length in settings.window_lengths.items() if length >= shortest] + [
+            ALL
+        ]
 
     @cached_property
     def shares(self) -> tuple[Ints, Ints, Floats]:
@@ -51,7 +53,7 @@ class Coverage:
     def selective(self) -> frozenset[int]:
         """The models whose predictions differ in how often they get a label, lately or over all time."""
         lifetime, found = _ClassStrata.of(self._cells(ALL).models), set(self._by_score)
-        for window in self._telling:
+        for window in self.telling:
             strata = _ClassStrata.of(self._cells(window).models)
             usual = lifetime.lookup(lifetime.made, strata.key, 0)
             model = strata.key >> 16
@@ -91,7 +93,7 @@ class Coverage:
     def _by_score(self) -> list[int]:
         """The models whose review depends on the score, within one predicted class."""
         found = np.zeros(self._models, bool)
-        for window in self._telling if self._has_scores else ():
+        for window in self.telling if self._has_scores else ():
             found |= self._ranges(window).are_uneven(self._ranges(ALL))
         return [*np.flatnonzero(found).tolist()]
 

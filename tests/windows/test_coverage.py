@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
-from mccmon.base.time import DAY, SECOND
+from mccmon.base.time import DAY, HOUR, SECOND
 from mccmon.events import Coded
 from mccmon.stats.figures import measure
 from tests.timeline import Timeline, bulk, moment
@@ -79,6 +79,35 @@ def test_a_new_way_of_reviewing_is_undone_before_it_shows_in_the_lifetime_covera
     assert view.cells("24h").models.figures.mcc[0] < truth - 0.12
     for window in ("24h", "last_1000"):
         assert judged(view, window) == pytest.approx([truth], abs=0.08)
+
+
+def an_eventful_hour(positives=0.3, reviewed=1.0, guessed=0.0, delay=SECOND):
+    """After two days of labels for everything, with MCC at 0.77. `reviewed` is of the unflagged."""
+    rng, ids = np.random.default_rng(0), np.arange(24_000)
+    times = moment("00:00") + np.where(ids < 20_000, ids * 8 * SECOND, 2 * DAY + (ids - 20_000) * SECOND)
+    is_new = ids >= 20_000
+    actual = rng.random(len(ids)) < np.where(is_new, positives, 0.3)
+    predicted = actual ^ (rng.random(len(ids)) < np.where(is_new, 0.1 + 0.4 * guessed, 0.1))
+    seen = ~is_new | predicted | (rng.random(len(ids)) < reviewed)
+    task = Timeline(alerts=[{"name": "low", "below": 0.68, "window": "1h"}], drift={"enabled": False})
+    task.feed(bulk(ids, times, predicted), bulk(ids, times + delay, actual=actual)[seen])
+    return task
+
+
+def test_review_that_abruptly_turns_selective_pages_nobody():
+    task = an_eventful_hour(reviewed=0.1)
+    assert task.figures("1h")[2] < 0.68
+    assert task.history("low") == []
+
+
+def test_a_fall_that_comes_with_selective_review_still_pages():
+    assert an_eventful_hour(reviewed=0.1, guessed=0.5).history("low") == [("low", "default", "firing")]
+
+
+def test_the_late_labels_of_a_past_surge_are_not_selective_and_page_nobody():
+    task = an_eventful_hour(positives=0.65, delay=3 * HOUR)
+    assert not task.snapshot().view.coverage.selective
+    assert task.history("low") == []
 
 
 def test_a_surge_of_one_class_whose_labels_are_yet_to_come_is_not_selective():
