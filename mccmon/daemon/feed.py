@@ -11,7 +11,7 @@ from mccmon.base.errors import BadInput, Unavailable
 from mccmon.base.time import wall_clock
 from mccmon.decode.decoder import Decoder
 from mccmon.decode.lookahead import decode_looking_ahead
-from mccmon.events import Decoded, Events, Rejection
+from mccmon.events import Decoded, Events
 from mccmon.settings.root import Settings
 from mccmon.snapshot import SourceState
 from mccmon.sources.batch import Batch, Gap, Health, Positions, Progress, Reader, Rereader, Rows
@@ -63,7 +63,7 @@ class Feed:
         self._horizon = settings.tasks[task].join.horizon
         self._held: dict[str, Batch] = {}
         self._busy: set[str] = set()
-        self._health: dict[int, Health] = {}
+        self._health = {index: Health(index, None) for index in range(len(self._sources))}
         self._incidents: Counter[tuple[int, str]] = Counter()
 
     def poll(self, timeout: float) -> Delivery:
@@ -104,7 +104,7 @@ class Feed:
     def states(self) -> dict[str, SourceState]:
         states = {}
         for index, source in enumerate(self._sources):
-            health = self._health.get(index, Health(index, None))
+            health = self._health[index]
             incidents = {kind: count for (its, kind), count in self._incidents.items() if its == index}
             # Of two sources with one name, the one in trouble shows.
             if health.problem or source.label not in states:
@@ -132,11 +132,10 @@ class Feed:
         return batches
 
     def _note_problem(self, source: int, problem: str) -> None:
-        health = self._health.get(source, Health(source, None))
-        self._health[source] = replace(health, problem=problem, outages=())
+        self._health[source] = replace(self._health[source], problem=problem, outages=())
 
     def _decode_held(self) -> Iterator[tuple[str, Decoded]]:
-        """An unusable table must not stop the rest. Its reader takes it back, or else it is rejected."""
+        """An unusable table must not stop the rest. Its reader takes it back."""
         undo_points = [decoder.undo_point() for decoder in self._decoders]
         refused = set()
         for name, (source, part) in [(name, each) for name, b in self._held.items() for each in b.parts]:
@@ -152,15 +151,13 @@ class Feed:
                 self._note_problem(source, str(outage))
                 raise
             except BadInput as error:
-                if isinstance(reader, Rereader) and isinstance(part, Rows):
-                    self._held[name] = replace(
-                        self._held[name], positions=reader.refuse(source, part, f"{error}.")
-                    )
-                    self._note_problem(source, f"{error}.")
-                    refused.add((source, part.name))
-                    continue
-                rejection = Rejection("unusable_file", len(part), part.place(0), str(error))
-                decoded = Decoded(Events.none(), len(part), 0, (rejection,), {})
+                assert isinstance(reader, Rereader) and isinstance(part, Rows)  # Only a table is unusable.
+                self._held[name] = replace(
+                    self._held[name], positions=reader.refuse(source, part, f"{error}.")
+                )
+                self._note_problem(source, f"{error}.")
+                refused.add((source, part.name))
+                continue
             if isinstance(reader, FileReader):
                 reader.note_decoded(source, decoded)
             yield label, without_repeats(decoded, part, self._horizon)
