@@ -168,8 +168,8 @@ class Shard(Role):
                     if not state.flow.value.must_wait:
                         delivery = feed.poll(0)
                         progress, gaps = delivery.progress, gaps + delivery.gaps
-                        read += (count := self._forward(delivery, state, store))
-                        handled += count
+                        self._forward(delivery, state, store)
+                        read, handled = read + delivery.messages, handled + delivery.messages
                 if store.outbox_bytes >= _ROUND_BYTES:
                     break
                 if handled < _WORTHWHILE:
@@ -200,8 +200,7 @@ class Shard(Role):
         kafka = settings.kafka.model_copy(update={"group": self.topics.offsets_group})
         return {"kafka": KafkaReader(kafka, task, sources, positions.get("kafka", {}), only=is_mine)}
 
-    def _forward(self, delivery: Delivery, state: ShardState, store: KafkaStore) -> int:
-        """Returns the number of messages read."""
+    def _forward(self, delivery: Delivery, state: ShardState, store: KafkaStore) -> None:
         # The member that had this shard before may have had a faster clock.
         state.watermark.value = min(max(state.watermark.value, delivery.watermark or NO_TIME), wall_clock())
         for source, decoded in delivery.decoded:
@@ -209,7 +208,6 @@ class Shard(Role):
             for shard, events in self._by_shard(decoded.events):
                 for record in _records(source, events, state.conformer.layout):
                     store.send(self.topics.events, shard, record)
-        return sum(decoded.messages for _, decoded in delivery.decoded)
 
     def _by_shard(self, events: Events) -> Iterable[tuple[int, Events]]:
         if not len(events):

@@ -38,9 +38,10 @@ class Backfill:
         self._last_progress = time.monotonic()
 
     def poll(self, timeout: float) -> Delivery:
+        was_holding = self.holding
         while (delivery := next(self._deliveries, None)) is None:
             self._deliveries = self._in_order(self._poll(timeout))
-        return delivery
+        return replace(delivery, ends_backfill=was_holding and not self.holding)
 
     def close(self) -> None:
         self._opened.close()
@@ -55,7 +56,8 @@ class Backfill:
             yield from self._merged(delivery, delivery.watermark)
         elif self.holding and time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
             yield delivery
-            yield from (_delivery(pieces, Progress.BACKFILL, None) for pieces in self._release(NEVER))
+            for pieces in self._release(NEVER):
+                yield Delivery(_untallied(pieces), Progress.BACKFILL, None, [], delivery.outages)
             self.holding = False
         else:
             yield delivery
@@ -72,10 +74,10 @@ class Backfill:
         for pieces in self._release(NEVER if delivery.progress is Progress.LIVE else watermark):
             until = min(watermark, max(int(events.arrival[-1]) for _, events in pieces))
             due, streamed = _cut(streamed, until)
-            yield _delivery(pieces + due, Progress.BACKLOG, until)
+            yield Delivery(_untallied(pieces + due), Progress.BACKLOG, until, [], delivery.outages)
         self.holding = bool(self._next)
         totals = _without_events(delivery).decoded
-        yield replace(delivery, decoded=_delivery(streamed, delivery.progress, watermark).decoded + totals)
+        yield replace(delivery, decoded=_untallied(streamed) + totals)
 
     def _release(self, until: int) -> Iterator[_Pieces]:
         if self._filling:
@@ -102,7 +104,5 @@ def _without_events(delivery: Delivery) -> Delivery:
     return replace(delivery, decoded=decoded)
 
 
-def _delivery(pieces: _Pieces, progress: Progress, watermark: int | None) -> Delivery:
-    return Delivery(
-        [(source, Decoded(events, 0, 0, (), {})) for source, events in pieces], progress, watermark, []
-    )
+def _untallied(pieces: _Pieces) -> list[tuple[str, Decoded]]:
+    return [(source, Decoded(events, 0, 0, (), {})) for source, events in pieces]

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -37,6 +37,13 @@ class Delivery:
     watermark: int | None
     """The earliest of the readers'. None in a backfill, and while blocked."""
     gaps: list[Gap]
+    outages: Sequence[tuple[int, int]] = ()
+    """Where silence is a label: the spans of time whose outcomes may lie in files that cannot be read."""
+    ends_backfill: bool = False
+
+    @property
+    def messages(self) -> int:
+        return sum(decoded.messages for _, decoded in self.decoded)
 
     @property
     def events(self) -> list[tuple[str, Events]]:
@@ -74,7 +81,7 @@ class Feed:
         try:
             decoded = [*self._decode_held()]
         except Unavailable:  # The batches stay held, and are decoded again at the next poll.
-            return Delivery([], Progress.BLOCKED, None, [])
+            return Delivery([], Progress.BLOCKED, None, [], self._outages())
 
         self._held = {}
         self.positions |= {name: batch.positions for name, batch in batches.items()}
@@ -85,21 +92,15 @@ class Feed:
         self._incidents.update((gap.source, "data_gap") for gap in gaps)
         if self._silence_is_a_label and any(h.problem and not h.outages for h in self._health.values()):
             # The missing source may be the one with the outcomes, so nothing may settle without it.
-            return Delivery(decoded, Progress.BLOCKED, None, gaps)
+            return Delivery(decoded, Progress.BLOCKED, None, gaps, self._outages())
         progress = Progress.slowest(batch.progress for batch in batches.values())
         marks = [batch.watermark for batch in batches.values() if batch.watermark is not None]
-        return Delivery(decoded, progress, min(marks) if len(marks) == len(batches) else None, gaps)
+        watermark = min(marks) if len(marks) == len(batches) else None
+        return Delivery(decoded, progress, watermark, gaps, self._outages())
 
     @property
     def lagging(self) -> bool:
         return any(health.lag for health in self._health.values())
-
-    @property
-    def outages(self) -> list[tuple[int, int]]:
-        """Where silence is a label: the spans of time whose outcomes may lie in files that cannot be read."""
-        return [
-            span for health in self._health.values() for span in health.outages if self._silence_is_a_label
-        ]
 
     def states(self) -> dict[str, SourceState]:
         states = {}
@@ -119,6 +120,9 @@ class Feed:
         for reader in self._readers.values():
             reader.close()
         self._opened.close()
+
+    def _outages(self) -> list[tuple[int, int]]:
+        return [span for each in self._health.values() for span in each.outages if self._silence_is_a_label]
 
     def _poll_readers(self, timeout: float) -> dict[str, Batch]:
         batches = {}

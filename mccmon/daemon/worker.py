@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from mccmon.base.errors import Failure, Unavailable
 from mccmon.base.process import release_spare_memory
@@ -40,29 +39,12 @@ _LONGEST_TURN_SECONDS = 0.3
 """Snapshots, checkpoints and other tasks wait this long."""
 
 
-class _Reading(NamedTuple):
-    """A delivery, with what else counting needs to know of the readers, which may move on meanwhile."""
-
-    delivery: Delivery
-    outages: list[tuple[int, int]]
-    ends_backfill: bool
-
-    @classmethod
-    def take(cls, feed: Feed, backfill: Backfill, timeout: float) -> "_Reading":
-        was_holding, delivery = backfill.holding, backfill.poll(timeout)
-        return cls(delivery, feed.outages, was_holding and not backfill.holding)
-
-    @property
-    def messages(self) -> int:
-        return sum(decoded.messages for _, decoded in self.delivery.decoded)
-
-
-def _backlog(reading: _Reading, feed: Feed, backfill: Backfill) -> Generator[_Reading, None, None]:
-    """This reading, and for a short while further ones, as long as they are large."""
+def _backlog(delivery: Delivery, backfill: Backfill) -> Generator[Delivery, None, None]:
+    """This delivery, and for a short while further ones, as long as they are large."""
     deadline = time.monotonic() + _LONGEST_TURN_SECONDS
-    yield reading
-    while reading.messages >= _WORTH_READING_AHEAD and time.monotonic() < deadline:
-        yield (reading := _Reading.take(feed, backfill, _POLL_AHEAD_SECONDS))
+    yield delivery
+    while delivery.messages >= _WORTH_READING_AHEAD and time.monotonic() < deadline:
+        yield (delivery := backfill.poll(_POLL_AHEAD_SECONDS))
 
 
 class Worker(threading.Thread):
@@ -192,7 +174,7 @@ class Worker(threading.Thread):
         before = self._progress
         was_behind = before is Progress.BACKLOG or feed.lagging
         with turns.to_read() if was_behind else nullcontext():
-            messages = self._count_next(task, feed, backfill, 0 if was_behind else pace.poll_seconds)
+            messages = self._count_next(task, backfill, 0 if was_behind else pace.poll_seconds)
         is_live = self._progress is Progress.LIVE
         pace.has_news |= (
             messages > 0 and self._progress is not Progress.BACKLOG
@@ -203,20 +185,19 @@ class Worker(threading.Thread):
             return pace.rest_when_live(messages)
         return pace.rest_when_behind(messages) if was_behind else 0
 
-    def _count_next(self, task: Task, feed: Feed, backfill: Backfill, timeout: float) -> int:
+    def _count_next(self, task: Task, backfill: Backfill, timeout: float) -> int:
         """Returns the number of messages. All that was read is then counted, as a checkpoint needs."""
-        first, messages = _Reading.take(feed, backfill, timeout), 0
-        backlog = _backlog(first, feed, backfill)
-        with closing(ahead(backlog) if first.messages >= _WORTH_READING_AHEAD else backlog) as readings:
-            for reading in readings:
-                self._count(task, reading)
-                messages += reading.messages
+        first, messages = backfill.poll(timeout), 0
+        backlog = _backlog(first, backfill)
+        with closing(ahead(backlog) if first.messages >= _WORTH_READING_AHEAD else backlog) as deliveries:
+            for delivery in deliveries:
+                self._count(task, delivery)
+                messages += delivery.messages
         return messages
 
-    def _count(self, task: Task, reading: _Reading) -> None:
-        delivery = reading.delivery
-        self._progress, task.counts.outages.unread = delivery.progress.shown, reading.outages
-        if self._is_first_start and reading.ends_backfill:
+    def _count(self, task: Task, delivery: Delivery) -> None:
+        self._progress, task.counts.outages.unread = delivery.progress.shown, delivery.outages
+        if self._is_first_start and delivery.ends_backfill:
             task.counts.outages.forget_cadence(task.clock, delivery.watermark or wall_clock())
         for gap in delivery.gaps:
             task.lose(gap.message, gap.until, found=wall_clock())

@@ -17,9 +17,9 @@ def test_a_file_whose_lines_are_all_rejected_takes_its_source_down_until_a_line_
         deadline = time.monotonic() + PATIENCE
         while not feed.poll(0.1).decoded:
             assert time.monotonic() < deadline
-        assert feed.poll(0).progress is not Progress.BLOCKED
+        assert (delivery := feed.poll(0)).progress is not Progress.BLOCKED
         (state,) = feed.states().values()
-        assert bool(feed.outages) == bool(state.problem)
+        assert bool(delivery.outages) == bool(state.problem)
         return state.problem
 
     with closing(Feed(settings, "t", {}, open_readers)) as feed:
