@@ -9,6 +9,7 @@ import numpy as np
 
 from mccmon.base.errors import BadInput
 from mccmon.base.second_core import ahead
+from mccmon.base.text import listing
 from mccmon.base.time import DAY
 from mccmon.counting import Parts
 from mccmon.decode.fields.batches import lists_in_doubt
@@ -80,8 +81,8 @@ def replay(
             dating.add(file, source.label, _tallied(batches, source.label, task, overrides))
         if lists_in_doubt(reading.conventions):
             raise BadInput(
-                f"{_place(files)}: every list adds up to 1, so they may be one-hot or probabilities rather "
-                "than batches. Set `lists` to vectors or batches."
+                f"{listing(files, 1)}: every list adds up to 1, so they may be one-hot or probabilities "
+                "rather than batches. Set `lists` to vectors or batches."
             )
         if not (runs := dating.runs()):
             raise BadInput(_why_nothing(files, task))
@@ -133,19 +134,15 @@ def _prepared(stretches: Iterable[Parts], age: int, with_ids: bool) -> Iterator[
     return ([(source, prepared(events)) for source, events in pieces] for pieces in stretches)
 
 
-def _place(files: Sequence[str]) -> str:
-    return files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1:,} more"
-
-
 def _untimed_note(files: Sequence[str]) -> str:
     return (
-        f"{_place(files)}: no times were found, so predictions count from the start and outcomes at the end. "
-        "For time windows and alert history, name their field with `fields.timestamp`."
+        f"{listing(files, 1)}: no times were found, so predictions count from the start and outcomes at the "
+        "end. For time windows and alert history, name their field with `fields.timestamp`."
     )
 
 
 def _why_nothing(files: Sequence[str], task: Task) -> str:
-    place = _place(files)
+    place = listing(files, 1)
     totals = task.intake.totals.values()
     if not (read := sum(source.messages for source in totals)):
         return f"{place}: there are no rows. Check the export."

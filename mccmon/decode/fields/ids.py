@@ -13,6 +13,7 @@ from mccmon.decode.paths.mapping import Found
 from mccmon.decode.rejects import Rejects
 from mccmon.decode.values.column import INTEGER, TEXT, Values
 from mccmon.decode.values.hashing import NO_INTEGER, Hashes, combine, hash_ids
+from mccmon.decode.values.meanings import spell
 
 # How R writes a round number. One that was rounded has a capital E (spreadsheets) or six digits (C's %g).
 _ROUND_NUMBER = re.compile(r"[1-9](?:\.\d{1,4}|\d{0,4})e\+?(?:0?\d|1[0-4])")
@@ -55,12 +56,8 @@ class Ids:
                     for row, count in zip(rows.row.tolist(), rows.count.tolist(), strict=True)
                 ]
             )
-        texts = (
-            "|".join(
-                str(int(p) if isinstance(p, float) and p.is_integer() else p) for p in each if p is not None
-            )
-            for each in zip(*parts or [[None] * len(found.fields["row"])], strict=True)
-        )
+        by_event = zip(*parts or [[None] * len(found.fields["row"])], strict=True)
+        texts = ("|".join(spell(part) for part in each if part is not None) for each in by_event)
         return np.array([text.encode(errors="replace")[:_LONGEST_TEXT] for text in texts], np.bytes_)
 
     def _read_round_numbers(self, values: Values, hashes: Hashes, marks: Bytes, question: Ambiguity) -> None:
