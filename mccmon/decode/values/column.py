@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mccmon.base.arrays import Bools, Bytes, Ints
-from mccmon.base.jit import kernel
+from mccmon.base.jit import kernel, step
+from mccmon.settings.classes import BLANKS
 
 MISSING, NULL, BOOL, INTEGER, UNSIGNED, FLOAT, TIME, LOCAL_TIME, TEXT, LIST, MAP = range(11)
 """The kinds. UNSIGNED is an integer from 2⁶³ up. A column may hold a `RejectReason` in place of a kind."""
 
 NO_DATA = np.frombuffer(b"", np.uint8)
 _NO_BYTE = 256
+_LONGEST_BLANK = max(map(len, BLANKS))
+_BLANKS = np.array(sorted(int.from_bytes(blank.encode(), "little") for blank in BLANKS), np.uint64)
 
 
 def read_only(data: Any) -> Bytes:
@@ -132,6 +135,33 @@ def _object(kind: int, data: memoryview) -> Any:
         return str(data, "utf-8")
     except UnicodeDecodeError:
         return bytes(data)
+
+
+@step
+def trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    while start < end and data[np.uint64(start)] == ord(" "):
+        start += 1
+    while start < end and data[np.uint64(end - 1)] == ord(" "):
+        end -= 1
+    return start, end
+
+
+@step
+def word_at(data: Bytes, at: int, size: int) -> np.uint64:
+    word = np.uint64(0)
+    for i in range(size):
+        word |= np.uint64(data[np.uint64(at) + np.uint64(i)]) << np.uint64(8 * i)
+    return word
+
+
+@step
+def spells_blank(data: Bytes, start: int, end: int) -> bool:
+    found = False
+    if end - start <= _LONGEST_BLANK:
+        word = word_at(data, start, end - start)
+        for i in range(len(_BLANKS)):
+            found |= word == _BLANKS[i]
+    return found
 
 
 @kernel

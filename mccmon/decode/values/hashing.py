@@ -9,9 +9,19 @@ from numpy.typing import NDArray
 from mccmon.base.arrays import Bytes, Ints
 from mccmon.base.jit import kernel, step
 from mccmon.decode.rejects import FIRST_REASON, RejectReason
-from mccmon.decode.values.column import BOOL, FLOAT, LIST, NULL, TEXT, UNSIGNED, Values
+from mccmon.decode.values.column import (
+    BOOL,
+    FLOAT,
+    LIST,
+    NULL,
+    TEXT,
+    UNSIGNED,
+    Values,
+    spells_blank,
+    trimmed,
+    word_at,
+)
 from mccmon.decode.values.packed import pack
-from mccmon.settings.classes import BLANKS
 
 Hashes = NDArray[np.uint64]
 
@@ -20,8 +30,6 @@ _POSITIVE, _NEGATIVE, _TEXT, _PAIR = np.array(
 )
 _EXACT_FLOAT = 2.0**53
 _TENTH, _LAST_DIGIT = np.array(divmod(2**64 - 1, 10), np.uint64)
-_LONGEST_BLANK = max(map(len, BLANKS))
-_BLANKS = np.array(sorted(int.from_bytes(blank.encode(), "little") for blank in BLANKS), np.uint64)
 _SPELL_OUT = 1
 NO_INTEGER = 2
 """Among the reject reasons of ids, this marks one that is sound, and is text."""
@@ -53,20 +61,12 @@ def _mix(x: np.uint64) -> np.uint64:
 
 
 @step
-def _word(data: Bytes, at: int, size: int) -> np.uint64:
-    word = np.uint64(0)
-    for i in range(size):
-        word |= np.uint64(data[np.uint64(at) + np.uint64(i)]) << np.uint64(8 * i)
-    return word
-
-
-@step
 def _hash_text(data: Bytes, at: int, end: int) -> np.uint64:
     state = _mix(_TEXT + np.uint64(end - at))
     while end - at > 8:
-        state = _mix(state ^ _word(data, at, 8))
+        state = _mix(state ^ word_at(data, at, 8))
         at += 8
-    return _mix(state ^ _word(data, at, end - at))
+    return _mix(state ^ word_at(data, at, end - at))
 
 
 @step
@@ -97,14 +97,6 @@ def _hash_id_text(data: Bytes, start: int, end: int) -> tuple[np.uint64, int]:
 
 
 @step
-def _is_blank(word: np.uint64) -> bool:
-    found = False
-    for i in range(len(_BLANKS)):
-        found |= word == _BLANKS[i]
-    return found
-
-
-@step
 def _is_rounded(data: Bytes, start: int, end: int) -> bool:
     """Spreadsheets write long numbers like 1.23457E+11, which makes many ids one."""
     if end - start < 5 or data[np.uint64(end - 3)] != ord("+") or data[np.uint64(end - 4)] | 0x20 != ord("e"):
@@ -121,14 +113,10 @@ def _hash_ids(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Ha
     for row in range(len(kinds)):
         kind, whole = kinds[row], number[row]
         if kind == TEXT:
-            start, end = whole, whole + length[row]
-            while start < end and data[np.uint64(start)] == ord(" "):
-                start += 1
-            while start < end and data[np.uint64(end - 1)] == ord(" "):
-                end -= 1
+            start, end = trimmed(data, whole, whole + length[row])
             if _is_rounded(data, start, end):
                 marks[row] = _BAD_ID
-            elif end - start > _LONGEST_BLANK or not _is_blank(_word(data, start, end - start)):
+            elif not spells_blank(data, start, end):
                 hashed, marks[row] = _hash_id_text(data, start, end)
                 hashes[row] = max(hashed, np.uint64(1))
         elif kind <= NULL or (kind == FLOAT and np.isnan(floats[row])):

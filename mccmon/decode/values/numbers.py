@@ -4,13 +4,10 @@ import numpy as np
 
 from mccmon.base.arrays import Bools, Bytes, Floats, Ints
 from mccmon.base.jit import kernel, step
-from mccmon.decode.values.column import FLOAT, INTEGER, NULL, TEXT, UNSIGNED, Values
+from mccmon.decode.values.column import FLOAT, INTEGER, NULL, TEXT, UNSIGNED, Values, spells_blank, trimmed
 from mccmon.decode.values.packed import lists_of
-from mccmon.settings.classes import BLANKS
 
 _POWERS = 10.0 ** np.arange(309)
-_BLANKS = np.array(sorted(int.from_bytes(blank.encode()) for blank in BLANKS))
-_LONGEST_BLANK = max(map(len, BLANKS))
 _PARTINGS = tuple(b",.' ")
 """What may stand between thousands, besides any character beyond ASCII."""
 
@@ -49,15 +46,6 @@ def _digits(data: Bytes, at: int, end: int, value: float) -> tuple[float, int]:
 
 
 @step
-def _trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    while start < end and data[np.uint64(start)] == ord(" "):
-        start += 1
-    while start < end and data[np.uint64(end - 1)] == ord(" "):
-        end -= 1
-    return start, end
-
-
-@step
 def _sign(data: Bytes, at: int, end: int) -> tuple[float, int]:
     byte = data[np.uint64(at)] if at < end else 0
     return (-1.0 if byte == ord("-") else 1.0), at + (byte == ord("-") or byte == ord("+"))
@@ -83,16 +71,6 @@ def _parse(data: Bytes, at: int, end: int) -> float:
     return sign * (value / scale if exponent < 0 else value * scale)
 
 
-@step
-def _is_blank(data: Bytes, start: int, end: int) -> bool:
-    word, found = 0, False
-    for at in range(start, min(end, start + _LONGEST_BLANK + 1)):
-        word = word * 256 + data[np.uint64(at)]
-    for i in range(len(_BLANKS)):
-        found |= word == _BLANKS[i]
-    return found
-
-
 @kernel
 def _numbers(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Floats, Bools]:
     result, other = np.empty(len(kinds), np.float64), np.zeros(len(kinds), np.bool_)
@@ -104,10 +82,10 @@ def _numbers(data: Bytes, kinds: Bytes, number: Ints, length: Ints) -> tuple[Flo
         elif kind in (INTEGER, UNSIGNED):
             result[row] = number[row] + (2.0**64 if kind == UNSIGNED else 0.0)
         elif kind == TEXT:
-            start, end = _trimmed(data, number[row], number[row] + length[row])
+            start, end = trimmed(data, number[row], number[row] + length[row])
             result[row] = _parse(data, start, end)
             if np.isnan(result[row]):
-                other[row] = not _is_blank(data, start, end)
+                other[row] = not spells_blank(data, start, end)
         else:
             result[row], other[row] = np.nan, kind > NULL
     return result, other
@@ -168,7 +146,7 @@ def _read_groups(
     for row in range(len(kinds)):
         if kinds[row] != TEXT:
             continue
-        start, end = _trimmed(data, starts[row], starts[row] + length[row])
+        start, end = trimmed(data, starts[row], starts[row] + length[row])
         sign, start = _sign(data, start, end)
         whole, parting, at = _grouped(data, start, end)
         mark = data[at] if at < end and data[at] in (ord("."), ord(",")) else 0
