@@ -27,7 +27,7 @@ class Alerting(Composite):
     def work_through(self, queue: Queue, now: int) -> None:
         """Have the queue counted up to `now`, and stop to evaluate the alerts whenever that is due.
 
-        What these evaluations find goes to the history. Only `evaluate` changes the states that are exported.
+        What these evaluations find goes to the history, and changes no state that is exported.
         """
         counts = self.counts
         if now < counts.clock:  # History from files has run ahead, so nothing seen now is that time's truth.
@@ -39,7 +39,7 @@ class Alerting(Composite):
         while counts.clock > NO_TIME and (due := self._next_evaluation(queue, done)) <= now:
             done = self._count(queue, done, due)
             counts.advance(due)
-            self._evaluate(export=False)
+            self.evaluate(export=False)
             self._schedule.evaluated()
         self._count(queue, done, NEVER)
         counts.advance(now)
@@ -48,9 +48,15 @@ class Alerting(Composite):
         for observations in counted:
             self.board.observe(observations, self.counts.clock)
 
-    def evaluate(self) -> None:
-        """Evaluate the alerts now, and export their states. Call it only when caught up."""
-        self._evaluate(export=True)
+    def evaluate(self, export: bool = True) -> None:
+        """Evaluate the alerts now. Export their states only when caught up."""
+        if self.counts.clock == NO_TIME:
+            return
+        if settled := self.counts.settle():
+            self.board.observe(settled, self.counts.clock, settled=True)
+        view = self.view(sliced=export)
+        self._past.note(view.totals, view.now)
+        self.board.evaluate(view, export)
 
     def view(self, sliced: bool = True) -> View:
         counts = self.counts
@@ -67,15 +73,6 @@ class Alerting(Composite):
 
     def parts(self) -> Iterable[Durable]:
         return [self.board, self._schedule, self._past]
-
-    def _evaluate(self, export: bool) -> None:
-        if self.counts.clock == NO_TIME:
-            return
-        if settled := self.counts.settle():
-            self.board.observe(settled, self.counts.clock, settled=True)
-        view = self.view(sliced=export)
-        self._past.note(view.totals, view.now)
-        self.board.evaluate(view, export)
 
     def _next_evaluation(self, queue: Queue, done: int) -> int:
         now = self.counts.clock

@@ -115,19 +115,7 @@ class Decoder:
         when = self._timing.read(times, predicts, part, rejects, now)
         score = scores(fields["score"], chosen.score, rejects)
         texts = self._ids.texts(found, rows) if self._task.examples else None
-        return Events(
-            ids,
-            model,
-            predicted,
-            actual,
-            when.time,
-            when.label_time,
-            when.arrival,
-            score,
-            weight,
-            slices,
-            texts,
-        )
+        return Events(ids, model, predicted, actual, *when, score, weight, slices, texts)
 
     def _judged(self, fields: dict[str, Values], rejects: Rejects) -> Values:
         """The predictions, with the score in place of the class where the threshold is to judge that."""

@@ -1,7 +1,5 @@
 """When each event happened, and when a live run would have read it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mccmon.base.arrays import Bools, Ints
@@ -16,15 +14,6 @@ from mccmon.sources.batch import Messages, Rows
 _CLOCK_TOLERANCE = 5 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class Moments:
-    """The three columns of times in `Events`."""
-
-    time: Ints
-    label_time: Ints
-    arrival: Ints
-
-
 class Timing:
     """An event's time is its own field's, or else its record's or file's, or else that of the row before."""
 
@@ -34,8 +23,11 @@ class Timing:
 
     def read(
         self, columns: dict[str, Values], predicts: Bools, part: Messages | Rows, rejects: Rejects, now: int
-    ) -> Moments:
-        """`columns` holds `timestamp`, and perhaps `label_timestamp`. Call it after all other rejecting."""
+    ) -> tuple[Ints, Ints, Ints]:
+        """The `time`, `label_time` and `arrival` of `Events`. Call it after all other rejecting.
+
+        `columns` holds `timestamp`, and perhaps `label_timestamp`.
+        """
         time, label_time = self._own(columns, rejects, now)
         untimed = time == NO_TIME
         if np.count_nonzero(untimed & rejects.kept):
@@ -51,8 +43,8 @@ class Timing:
         elif (last := rejects.kept.tobytes().rfind(True)) >= 0:
             self.last_time = int(time[last])
         if isinstance(part, Messages) and part.arrival is not None:
-            return Moments(time, label_time, rejects.by_event(part.arrival))
-        return Moments(time, label_time, np.where(predicts, time, label_time))
+            return time, label_time, rejects.by_event(part.arrival)
+        return time, label_time, np.where(predicts, time, label_time)
 
     def _own(self, columns: dict[str, Values], rejects: Rejects, now: int) -> tuple[Ints, Ints]:
         result = []
