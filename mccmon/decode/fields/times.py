@@ -13,7 +13,7 @@ from mccmon.base.time import DAY, HOUR, MINUTE, NEVER, NO_TIME, SECOND, from_dat
 from mccmon.decode.fields.conventions import Ambiguity, Conventions
 from mccmon.decode.fields.dates import DAY_FIRST, EITHER, MONTH_FIRST, NO_MATTER, Spellings
 from mccmon.decode.rejects import FIRST_REASON, RejectReason
-from mccmon.decode.values.column import FLOAT, INTEGER, LOCAL_TIME, NULL, TEXT, TIME, Values
+from mccmon.decode.values.column import FLOAT, INTEGER, LOCAL_TIME, NULL, TEXT, TIME, Values, trimmed
 from mccmon.decode.values.hashing import distinct
 from mccmon.decode.values.numbers import numbers
 from mccmon.settings.source import DAY_COUNTS, EPOCH_UNITS, SourceSettings
@@ -71,7 +71,7 @@ class Times:
                 np.where(time > 0, time, NO_TIME),
                 np.where(time > 0, _LOCAL, _DONE),
             )
-        for digits in np.unique(number[(number > 20e8) & (number < 21e8) & (number % 1 == 0)]).tolist():
+        for digits in np.unique(number[(number > 20e8) & (number < 21e8) & (number == number.round())]):
             with suppress(ValueError):
                 hour = from_datetime(datetime.strptime(f"{digits:.0f} Z", "%Y%m%d%H %z"))
                 times[rows[number == digits]], marks[rows[number == digits]] = hour, _LOCAL
@@ -214,9 +214,7 @@ def _times(data: Bytes, kinds: Bytes, number: Ints, length: Ints, unit: int) -> 
         kind, time, mark = kinds[row], NO_TIME, _DONE
         whole, millionths, is_epoch = number[row], 0, kinds[row] == INTEGER
         if kind == TEXT:
-            start, end = whole, whole + length[row]
-            while start < end and data[np.uint64(start)] == ord(" "):
-                start += 1
+            start, end = trimmed(data, whole, whole + length[row])
             if end - start >= 10 and data[np.uint64(start + 4)] == data[np.uint64(start + 7)] == ord("-"):
                 time, mark = _iso(data, start, end)
             else:
