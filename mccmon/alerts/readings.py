@@ -97,7 +97,7 @@ class _Tested(NamedTuple):
         effects = np.ones(len(keys)) if effects is None else effects
         pairs = widened(pairs, effects)
         if rule.per_class or rule.cls is not None:
-            pairs, rows = one_against_rest(pairs)
+            pairs, rows = one_against_rest(pairs), pairs.classes
             keys, effects, positive = keys[rows.matrix] | rows.cls, effects[rows.matrix], 1
         if rule.cls is not None:
             is_named = np.array(

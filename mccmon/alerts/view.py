@@ -13,6 +13,7 @@ from mccmon.diagnose.totals import Past, Totals
 from mccmon.join.names import NamesByCode
 from mccmon.settings.task import TaskSettings
 from mccmon.settings.windows import ALL, PROVISIONAL, WindowSpec
+from mccmon.stats.clustering import widened
 from mccmon.stats.matrices import Matrices
 from mccmon.windows.calibration import estimated
 from mccmon.windows.cells import Breakdown, Cells
@@ -89,15 +90,15 @@ class View:
 
     def plain(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs as they are. Here and below, their variance allows for pairs that share their fate."""
-        return self.effects.widened(window, breakdown, breakdown.pairs)
+        return widened(breakdown.pairs, self.effects.of(window, breakdown))
 
     def adjusted(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs, scaled up to all the window's predictions."""
-        return self.effects.widened(window, breakdown, self.coverage.adjusted(window, breakdown))
+        return widened(self.coverage.adjusted(window, breakdown), self.effects.of(window, breakdown))
 
     def to_judge(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs, adjusted for those models whose labels are selective."""
-        return self.effects.widened(window, breakdown, self.coverage.judged(window, breakdown))
+        return widened(self.coverage.judged(window, breakdown), self.effects.of(window, breakdown))
 
     def estimated(self, window: str) -> Floats:
         """By model, the MCC that the scores of the window's predictions lead one to expect, or NaN.

@@ -195,7 +195,7 @@ def _paired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Compara
         scale = _scale_to_predictions(rows, stratum) * _by_score(groups, rows, codes[0])
     is_pair = (rows["actual"] != NONE) & ~np.isnan(scale)
     pairs, scale = select(rows, is_pair), scale[is_pair]
-    champion = _scaled(as_matrices(pairs, np.zeros(len(pairs), np.intp), 2), scale)
+    champion = as_matrices(pairs, np.zeros(len(pairs), np.intp), 2).scaled(scale, scale**2)
     challenger = replace(champion, matrix=champion.matrix + 1, predicted=pairs["value"].astype(np.intp))
     columns = (
         champion.actual,
@@ -232,7 +232,8 @@ def _unpaired(task: TaskSnapshot, found: QueryCells, codes: list[int]) -> _Compa
     )
     scale *= (held[:, ::-1] / np.maximum(held.sum(1, keepdims=True), 1e-300))[hour, side]
     is_pair &= held.min(1)[hour] > 0
-    cells = _scaled(as_matrices(select(rows, is_pair), side[is_pair], 2), scale[is_pair])
+    scale[~is_pair] = np.nan
+    cells = as_matrices(rows, side, 2).scaled(scale, scale**2)
     bucketed = Bucketed(cells, rows["bucket"][is_pair])
     return _Comparable(groups, cells, unpaired_difference(bucketed) if is_pair.any() else None)
 
@@ -252,7 +253,3 @@ def _by_score(groups: Groups, rows: Records, model: int) -> Floats:
         ALL, np.full(len(rows), model), rows["predicted"], actual
     )[0]
     return scales
-
-
-def _scaled(m: Matrices, scale: Floats) -> Matrices:
-    return replace(m, weight=m.weight * scale, square=m.square * scale**2)

@@ -14,9 +14,6 @@ class Correlation:
     mcc: Floats
     """NaN with fewer than two actual classes; 0 where the model always says the same."""
     total: Floats
-    actual: Floats
-    """Like `predicted`, a weight for each row of the `Classes`. The other fields have one per matrix."""
-    predicted: Floats
     actual_spread: Floats
     """n² − Σt², where t are the actual classes' weights. MCC divides by the root of the two spreads."""
     predicted_spread: Floats
@@ -24,7 +21,7 @@ class Correlation:
 
 def correlate(classes: Classes, t: Tallies) -> Correlation:
     """Sums TP·TN − FP·FN over the classes: n·trace − t·q would lose its digits where one dominates."""
-    actual, predicted = t.correct + t.missed, t.correct + t.mistaken
+    actual, predicted = t.actual, t.predicted
     total = classes.by_matrix(actual)
     row_total = total[classes.matrix]
     not_actual, not_predicted = _others(classes, actual, row_total), _others(classes, predicted, row_total)
@@ -35,7 +32,7 @@ def correlate(classes: Classes, t: Tallies) -> Correlation:
     mcc = np.minimum(np.maximum(covariance / np.sqrt(actual_spread * predicted_spread), -1), 1)
     mcc[predicted_spread == 0] = 0
     mcc[actual_spread == 0] = np.nan
-    return Correlation(mcc, total, actual, predicted, actual_spread, predicted_spread)
+    return Correlation(mcc, total, actual_spread, predicted_spread)
 
 
 def _others(classes: Classes, margin: Floats, total: Floats) -> Floats:
@@ -70,7 +67,7 @@ def influence(classes: Classes, t: Tallies) -> Influence:
     row_scale = scale[matrix]
     return Influence(
         mcc=c.mcc,
-        actual=c.actual * actual_pull[matrix] - c.predicted * row_scale + shared[matrix],
-        predicted=c.predicted * predicted_pull[matrix] - c.actual * row_scale,
+        actual=t.actual * actual_pull[matrix] - t.predicted * row_scale + shared[matrix],
+        predicted=t.predicted * predicted_pull[matrix] - t.actual * row_scale,
         correct=(c.total * scale)[matrix],
     )

@@ -61,36 +61,25 @@ class Scored:
     cells: Matrices
     bin: Ints
 
+    @property
+    def column(self) -> Ints:
+        """For each cell, twice its matrix plus its predicted class."""
+        return 2 * self.cells.matrix.astype(np.intp) + self.cells.predicted
+
 
 @np.errstate(divide="ignore", invalid="ignore")
 def estimate(labelled: Scored, predictions: Scored) -> Floats:
     """The MCC that each model's predictions should reach, if scores mean what they did in `labelled`.
 
-    The predictions' `actual` is ignored. NaN unless the model has two classes, enough labelled pairs with
-    a score, and some for each class that it predicts.
+    The classes are 0 and 1, and the predictions' `actual` is ignored. NaN unless the model has enough
+    labelled pairs, and some for each class that it predicts.
     """
     known, wanted, size = labelled.cells, predictions.cells, labelled.cells.size
-    classes = known.classes
-    lowest, highest = np.full(size, np.iinfo(np.int64).max), np.full(size, -1)
-    np.minimum.at(lowest, classes.matrix, classes.cls)
-    np.maximum.at(highest, classes.matrix, classes.cls)
-
-    def column(m: Matrices, cls: Ints) -> Ints:
-        """Two rows per model, one for each class."""
-        rows: Ints = 2 * m.matrix.astype(np.intp) + (cls == highest[m.matrix])
-        return rows
-
-    scored_pairs = sums(column(known, known.actual), known.pairs * (labelled.bin != NO_SCORE), 2 * size)
-    first, second = scored_pairs[::2], scored_pairs[1::2]
-    foreign = (wanted.predicted != lowest[wanted.matrix]) & (wanted.predicted != highest[wanted.matrix])
-    usable = (first + second >= MIN_PAIRS) & (np.minimum(first, second) >= MIN_MINORITY)
-    usable &= (np.bincount(classes.matrix, minlength=size) == 2) & (sums(wanted.matrix, foreign, size) == 0)
-    usable &= sums(wanted.matrix, predictions.bin != NO_SCORE, size) > 0
+    usable = (sums(known.matrix, known.pairs, size) >= MIN_PAIRS) & (known.minority >= MIN_MINORITY)
     if not usable.any():
         return np.full(size, np.nan)
 
-    wanted_column = column(wanted, wanted.predicted)
-    chance = _chance_correct(labelled, column(known, known.predicted), wanted_column, predictions.bin)
+    chance, wanted_column = _chance_correct(labelled, predictions), predictions.column
     correct = sums(wanted_column, wanted.weight * chance, 2 * size)
     mistaken = sums(wanted_column, wanted.weight * (1 - chance), 2 * size)
     rows = np.arange(2 * size)
@@ -98,29 +87,23 @@ def estimate(labelled: Scored, predictions: Scored) -> Floats:
     return np.where(usable, correlate(both, Tallies(correct, mistaken[rows ^ 1], mistaken)).mcc, np.nan)
 
 
-def _chance_correct(labelled: Scored, column: Ints, wanted_column: Ints, wanted_bin: Ints) -> Floats:
+def _chance_correct(labelled: Scored, predictions: Scored) -> Floats:
     """How often a prediction is right, learnt for each predicted class as a monotone curve of the score."""
     cells, columns = labelled.cells, 2 * labelled.cells.size
-    right = cells.weight * (cells.actual == cells.predicted)
-    overall = sums(column, right, columns) / sums(column, cells.weight, columns)
-
-    scored = (labelled.bin != NO_SCORE) & (cells.weight > 0)
-    if not scored.any():
-        return overall[wanted_column]
-    keys, place = distinct((column * SCORE_BINS + labelled.bin.astype(np.intp))[scored])
+    keys, place = distinct(labelled.column * SCORE_BINS + labelled.bin)
     curve, bins = np.divmod(keys, SCORE_BINS)
-    weight, right = sums(place, cells.weight[scored], len(keys)), sums(place, right[scored], len(keys))
+    weight = sums(place, cells.weight, len(keys))
+    right = sums(place, cells.weight * (cells.actual == cells.predicted), len(keys))
 
     # The data say which way a curve runs, so a score may be either class's probability, or a confidence.
     mean = sums(curve, right, columns) / sums(curve, weight, columns)
     sign = np.where(sums(curve, bins * (right - mean[curve] * weight), columns) < 0, -1, 1)[curve]
     fitted = sign * _rising(curve, sign * right, weight)
 
-    start = wanted_column * SCORE_BINS
+    start = predictions.column * SCORE_BINS
     first, last = keys.searchsorted(start), keys.searchsorted(start + SCORE_BINS) - 1
-    on_curve = (first <= last) & (wanted_bin != NO_SCORE)
-    within = np.clip(start + wanted_bin, keys.take(first, mode="clip"), keys[last])
-    return np.where(on_curve, np.interp(within, keys, fitted), overall[wanted_column])
+    within = np.clip(start + predictions.bin, keys.take(first, mode="clip"), keys[last])
+    return np.where(first <= last, np.interp(within, keys, fitted), np.nan)
 
 
 def _rising(curve: Ints, total: Floats, weight: Floats) -> Floats:

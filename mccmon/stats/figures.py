@@ -53,7 +53,7 @@ def measure(m: Matrices) -> Figures:
     variance += pseudo.variance(g, pseudo.weight**2 + pseudo.unseen())
     smoothed = np.minimum(np.maximum(g.mcc, -ALMOST_ONE), ALMOST_ONE)
 
-    rows, columns = classes.by_matrix(plain.actual > 0), classes.by_matrix(plain.predicted > 0)
+    rows, columns = classes.by_matrix(tallies.actual > 0), classes.by_matrix(tallies.predicted > 0)
     degrees = np.maximum(rows - 1, 0) * (columns - 1)
     return Figures(
         pairs=sums(m.matrix, m.pairs, m.size).astype(np.int64),
@@ -69,8 +69,8 @@ def measure(m: Matrices) -> Figures:
 
 def _chi_square(m: Matrices, c: Correlation, degrees: Floats) -> Floats:
     """Pearson's χ². Weighted pairs count as the number of equal ones that would tell as much."""
-    classes = m.classes
-    ratios = m.weight**2 / (c.actual[classes.actual_row] * c.predicted[classes.predicted_row])
+    classes, t = m.classes, m.tallies
+    ratios = m.weight**2 / (t.actual[classes.actual_row] * t.predicted[classes.predicted_row])
     per_pair = np.maximum(sums(m.matrix, np.fmax(ratios, 0), m.size) - 1, 0)
     # Subtracting 1 loses a tiny χ², so MCC² serves wherever it is the same thing.
     same = (degrees == 0) | (np.bincount(classes.matrix, minlength=m.size) == 2)

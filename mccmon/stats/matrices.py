@@ -37,6 +37,10 @@ class Matrices:
         """The same matrices with only these cells."""
         return Matrices(self.size, *(column[cells] for column in self._columns))
 
+    def scaled(self, weight: Floats, square: Floats) -> "Matrices":
+        """With a factor for each cell's weight and one for its square. A factor of NaN drops the cell."""
+        return replace(self, weight=self.weight * weight, square=self.square * square)[~np.isnan(weight)]
+
     def only(self, wanted: NDArray[np.bool]) -> "Matrices":
         """Just these matrices, numbered anew."""
         kept = self[wanted[self.matrix]]
@@ -116,18 +120,13 @@ class Tallies:
     mistaken: Floats
     """Pairs of another actual class that were predicted as this one."""
 
+    @property
+    def actual(self) -> Floats:
+        return self.correct + self.missed
 
-@dataclass(frozen=True)
-class Margins:
-    """The row sum, column sum and diagonal of each class in each matrix, sorted by matrix and class."""
-
-    matrix: Ints
-    cls: Ints
-    actual: Floats
-    predicted: Floats
-    correct: Floats
-    actual_pairs: Ints
-    predicted_pairs: Ints
+    @property
+    def predicted(self) -> Floats:
+        return self.correct + self.mistaken
 
 
 def sums(group: Ints, values: NDArray[Any], size: int) -> Floats:
@@ -138,14 +137,7 @@ def sums(group: Ints, values: NDArray[Any], size: int) -> Floats:
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The sorted distinct keys, and each key's place among them."""
-    order = keys.argsort()
-    ordered = keys[order]
-    first = np.empty(len(keys), bool)
-    first[:1] = True
-    first[1:] = ordered[1:] != ordered[:-1]
-    place = np.empty(len(keys), np.intp)
-    place[order] = first.cumsum() - 1
-    return ordered[first], place
+    return np.unique(keys, return_inverse=True)
 
 
 def _keys(matrix: Ints, cls: Ints) -> Ints:
@@ -154,32 +146,19 @@ def _keys(matrix: Ints, cls: Ints) -> Ints:
     return keys
 
 
-def margins(m: Matrices) -> Margins:
-    classes = m.classes
-    return Margins(
-        matrix=classes.matrix,
-        cls=classes.cls,
-        actual=classes.by_actual(m.weight),
-        predicted=classes.by_predicted(m.weight),
-        correct=classes.by_actual(m.weight * (m.actual == m.predicted)),
-        actual_pairs=classes.by_actual(m.pairs).astype(np.int64),
-        predicted_pairs=classes.by_predicted(m.pairs).astype(np.int64),
-    )
-
-
-def one_against_rest(m: Matrices) -> tuple[Matrices, Margins]:
-    """A 2×2 matrix for each row of the margins, in which 1 is the row's class and 0 is every other."""
+def one_against_rest(m: Matrices) -> Matrices:
+    """A 2×2 matrix for each row of `m.classes`, in which 1 is the row's class and 0 is every other."""
     classes = m.classes
 
     def quadrants(cells: NDArray[Any]) -> Floats:
         t = classes.split(cells)
-        total = classes.by_matrix(t.correct + t.missed)[classes.matrix]
+        total = classes.by_matrix(t.actual)[classes.matrix]
         neither = np.maximum(total - t.correct - t.missed - t.mistaken, 0)
         return np.array((neither, t.mistaken, t.missed, t.correct))
 
     pairs = quadrants(m.pairs)
     quadrant, row = used = pairs.nonzero()
-    binary = Matrices(
+    return Matrices(
         size=len(classes.cls),
         matrix=row,
         actual=quadrant >> 1,
@@ -188,21 +167,48 @@ def one_against_rest(m: Matrices) -> tuple[Matrices, Margins]:
         weight=quadrants(m.weight)[used],
         square=quadrants(m.square)[used],
     )
-    return binary, margins(m)
 
 
+@dataclass(frozen=True)
+class Strata:
+    """One row for each matrix and predicted class, sorted, with the weight that was made and labelled."""
+
+    matrix: Ints
+    cls: Ints
+    made: Floats
+    labelled: Floats
+    of_pair: Ints
+    """Each cell's row, like `of_prediction`."""
+    of_prediction: Ints
+
+    @classmethod
+    def of(cls, pairs: Matrices, predictions: Matrices) -> "Strata":
+        keys, rows = distinct(np.concatenate([_keys(m.matrix, m.predicted) for m in (pairs, predictions)]))
+        of_pair, of_prediction = np.split(rows, [len(pairs.matrix)])
+        made, labelled = (
+            sums(of_prediction, predictions.weight, len(keys)),
+            sums(of_pair, pairs.weight, len(keys)),
+        )
+        return cls(keys >> CLASS_BITS, keys & (1 << CLASS_BITS) - 1, made, labelled, of_pair, of_prediction)
+
+    def add_up(self, pair_cells: NDArray[Any]) -> Floats:
+        return sums(self.of_pair, pair_cells, len(self.cls))
+
+    def lookup(self, column: Floats, matrix: Ints, cls: Ints, otherwise: float) -> Floats:
+        keys, wanted = _keys(self.matrix, self.cls), _keys(matrix, cls)
+        rows = keys.searchsorted(wanted)
+        return np.where(np.append(keys, -1)[rows] == wanted, np.append(column, 0)[rows], otherwise)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
 def adjusted(m: Matrices, predictions: Matrices) -> Matrices:
     """Scale each predicted class to its share of all predictions, which undoes selective review.
 
     `predictions` has one cell per matrix and predicted class. A matrix comes back without cells where too
     many of its predictions are in classes without a pair.
     """
-    keys, columns = distinct(
-        np.concatenate((_keys(m.matrix, m.predicted), _keys(predictions.matrix, predictions.predicted))),
-    )
-    owner, size = keys >> CLASS_BITS, len(keys)
-    column, wanted_column = columns[: len(m.matrix)], columns[len(m.matrix) :]
-    labelled, wanted = sums(column, m.weight, size), sums(wanted_column, predictions.weight, size)
+    strata = Strata.of(m, predictions)
+    owner, labelled, wanted = strata.matrix, strata.labelled, strata.made
     known = (labelled > 0) & (wanted > 0)
 
     unlabelled = sums(owner, wanted * ~known, m.size)
@@ -210,11 +216,7 @@ def adjusted(m: Matrices, predictions: Matrices) -> Matrices:
     # Leaving out the rare class of two would make a working model look collapsed.
     usable &= (unlabelled == 0) | (sums(owner, known, m.size) > 1)
 
-    keep = known[column] & usable[m.matrix]
-    kept = column[keep]
-    scale = wanted[kept] / labelled[kept]
+    scale = np.where(known & usable[owner], wanted / labelled, np.nan)
     # A class's share is known only as well as its predictions tell, however many pairs it has.
-    surplus = sums(column, m.pairs, size)[kept] / sums(wanted_column, predictions.pairs, size)[kept]
-    return replace(
-        m[keep], weight=m.weight[keep] * scale, square=m.square[keep] * scale**2 * np.maximum(surplus, 1)
-    )
+    surplus = strata.add_up(m.pairs) / sums(strata.of_prediction, predictions.pairs, len(owner))
+    return m.scaled(scale[strata.of_pair], (scale**2 * np.maximum(surplus, 1))[strata.of_pair])

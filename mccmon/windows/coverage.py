@@ -5,8 +5,8 @@ range of scores within one. Each pair is scaled up to the predictions of its str
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from mccmon.join.names import NamesByCode
 from mccmon.settings.task import TaskSettings
 from mccmon.settings.windows import ALL
 from mccmon.stats.estimate import SCORE_BINS
-from mccmon.stats.matrices import MAX_UNLABELLED_SHARE, Matrices, adjusted, distinct, sums
+from mccmon.stats.matrices import MAX_UNLABELLED_SHARE, Matrices, Strata, adjusted, sums
 from mccmon.windows.cells import Breakdown, Cells, stand_ins
-from mccmon.windows.tally import WHOLE, select
 
 _CLEARLY = 1.25
 """One stratum must be labelled this many times as often as another, beyond what chance explains."""
@@ -35,7 +34,7 @@ class Coverage:
         self._settings, self._cells, self._models = settings, cells, len(names.models)
         self._has_scores = len(names.classes) == 2 and len(cells(ALL).scores.model) > 0
         self._newest = {name for name, spec in settings.window_specs.items() if spec.pairs}
-        self._score_ranges: dict[str, ScoreRanges] = {}
+        self._ranges = cache(lambda window: ScoreRanges(cells(window).scores, len(names.models)))
         self.telling = [name for name, length in settings.window_lengths.items() if length >= shortest] + [
             ALL
         ]
@@ -43,43 +42,37 @@ class Coverage:
     @cached_property
     def shares(self) -> tuple[Ints, Ints, Floats]:
         """Over all time: each model, each class that it predicts, and the share of those with an outcome."""
-        strata, silent = _ClassStrata.of(self._cells(ALL).models), self._cells(ALL).silent
-        silent = select(silent, silent["facet"] == WHOLE)
-        rows = strata.key.searchsorted(_key(silent["model"], silent["predicted"]))
-        heard = np.maximum(strata.labelled - sums(rows, silent["weight"], len(strata.key)), 0)
-        return strata.key >> 16, strata.key & 0xFFFF, heard / np.maximum(strata.made, 1)
+        strata, silent = _by_class(self._cells(ALL).models), _by_class(Cells(self._cells(ALL).silent).models)
+        heard = np.maximum(strata.labelled - silent.lookup(silent.labelled, strata.matrix, strata.cls, 0), 0)
+        return strata.matrix, strata.cls, heard / np.maximum(strata.made, 1)
 
     @cached_property
     def selective(self) -> frozenset[int]:
         """The models whose predictions differ in how often they get a label, lately or over all time."""
-        lifetime, found = _ClassStrata.of(self._cells(ALL).models), set(self._by_score)
+        lifetime, found = _by_class(self._cells(ALL).models), set(self._by_score)
         for window in self.telling:
-            strata = _ClassStrata.of(self._cells(window).models)
-            usual = lifetime.lookup(lifetime.made, strata.key, 0)
-            model = strata.key >> 16
-            found.update(
-                model[_neglected(model, strata.labelled, strata.square, strata.made, usual)].tolist()
-            )
+            models = self._cells(window).models
+            strata = _by_class(models)
+            usual = lifetime.lookup(lifetime.made, strata.matrix, strata.cls, 0)
+            square = strata.add_up(models.pairs.square)
+            neglected = _neglected(strata.matrix, strata.labelled, square, strata.made, usual)
+            found.update(strata.matrix[neglected].tolist())
         return frozenset(found)
 
     def adjusted(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs, scaled up to all predictions. A matrix that has too few labels for that has no cells."""
         pairs, model = breakdown.pairs, breakdown.model[breakdown.pairs.matrix]
         if window not in self._newest:
-            return adjusted(
-                _scaled(pairs, self.score_scales(window, model, pairs.predicted, pairs.actual)),
-                breakdown.predictions,
-            )
+            by_score = self.score_scales(window, model, pairs.predicted, pairs.actual)
+            return adjusted(pairs.scaled(*by_score), breakdown.predictions)
         scales = np.ones((2, len(model)))
         for stand_in, models in stand_ins(self._settings, window, self._cells, self._models).items():
-            strata = _ClassStrata.of(self._cells(stand_in).models)
-            scale = np.divide(
-                strata.made, strata.labelled, np.ones(len(strata.key)), where=strata.labelled > 0
-            )
-            scale = strata.lookup(np.maximum(scale, 1), _key(model, pairs.predicted), 1)
+            strata = _by_class(self._cells(stand_in).models)
+            scale = strata.made / np.where(strata.labelled > 0, strata.labelled, np.inf)
+            scale = strata.lookup(np.maximum(scale, 1), model, pairs.predicted, 1)
             found = self.score_scales(stand_in, model, pairs.predicted, pairs.actual) * (scale, scale**2)
             scales = np.where(models[model], found, scales)
-        return _scaled(pairs, scales)
+        return pairs.scaled(*scales)
 
     def judged(self, window: str, breakdown: Breakdown) -> Matrices:
         """The pairs, adjusted for those models whose labels are selective."""
@@ -97,41 +90,12 @@ class Coverage:
             found |= self._ranges(window).are_uneven(self._ranges(ALL))
         return [*np.flatnonzero(found).tolist()]
 
-    def _ranges(self, window: str) -> "ScoreRanges":
-        if window not in self._score_ranges:
-            self._score_ranges[window] = ScoreRanges(self._cells(window).scores, self._models)
-        return self._score_ranges[window]
-
     def score_scales(self, window: str, model: Ints, predicted: Ints, actual: Ints) -> Floats:
         """Factors for the cells' weights and squares. Slices have no scores, and so take their model's."""
         if not self._by_score:
             return np.ones((2, len(model)))
         scales = self._ranges(window).scales[:, np.minimum(model, self._models - 1), predicted, actual]
         return np.where(np.isin(model, self._by_score), scales, 1)
-
-
-@dataclass(frozen=True)
-class _ClassStrata:
-    """One row for each model and predicted class, sorted by `key`."""
-
-    key: Ints
-    made: Floats
-    labelled: Floats
-    square: Floats
-
-    @classmethod
-    def of(cls, models: Breakdown) -> "_ClassStrata":
-        pairs, made = models.pairs, models.predictions
-        keys, rows = distinct(
-            np.concatenate([_key(models.model[m.matrix], m.predicted) for m in (pairs, made)])
-        )
-        of_pair, of_prediction, size = rows[: len(pairs.matrix)], rows[len(pairs.matrix) :], len(keys)
-        labelled, square = sums(of_pair, pairs.weight, size), sums(of_pair, pairs.square, size)
-        return cls(keys, sums(of_prediction, made.weight, size), labelled, square)
-
-    def lookup(self, column: Floats, keys: Ints, otherwise: float) -> Floats:
-        rows = self.key.searchsorted(keys)
-        return np.where(np.append(self.key, -1)[rows] == keys, np.append(column, 0)[rows], otherwise)
 
 
 class ScoreRanges:
@@ -196,13 +160,10 @@ class ScoreRanges:
         return sums(self._range_of_bin, by_bin.ravel(), len(self._owner))
 
 
-def _key(model: Ints, predicted: Ints) -> Ints:
-    return model.astype(np.int64) << 16 | predicted
-
-
-def _scaled(m: Matrices, scales: Floats) -> Matrices:
-    """Without the cells whose scale is NaN."""
-    return replace(m, weight=m.weight * scales[0], square=m.square * scales[1])[~np.isnan(scales[0])]
+def _by_class(models: Breakdown) -> Strata:
+    """Each stratum's `matrix` is its model's code."""
+    strata = Strata.of(models.pairs, models.predictions)
+    return replace(strata, matrix=models.model[strata.matrix])
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -8,9 +8,8 @@ import numpy as np
 
 from mccmon.settings.task import TaskSettings
 from mccmon.settings.windows import ALL, PROVISIONAL
-from mccmon.stats.clustering import widened
 from mccmon.stats.comparison import Difference
-from mccmon.stats.matrices import Floats, Ints, Matrices
+from mccmon.stats.matrices import Floats, Ints
 from mccmon.windows.cells import Breakdown, Cells, stand_ins
 
 
@@ -39,9 +38,6 @@ class DesignEffects:
     def of(self, window: str, breakdown: Breakdown) -> Floats:
         """For each matrix of one of the window's breakdowns."""
         return self._completed(window, breakdown.design_effects, breakdown.model, self.by_model)
-
-    def widened(self, window: str, breakdown: Breakdown, pairs: Matrices) -> Matrices:
-        return widened(pairs, self.of(window, breakdown))
 
     def comparison(self, window: str) -> Difference | None:
         found, lender = self._cells(window).comparison, self._lenders.get(window)

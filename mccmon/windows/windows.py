@@ -29,7 +29,7 @@ class Windows(Composite):
             name: Sliding(_PREFIX + name, length, settling, bucketed)
             for name, length in settings.window_lengths.items()
         }
-        self.newest = {
+        newest = {
             name: Newest(_PREFIX + name, spec.pairs, pairs_made, bucketed)
             for name, spec in settings.window_specs.items()
             if spec.pairs
@@ -39,7 +39,7 @@ class Windows(Composite):
         )
         self.lifetime = Lifetime(_PREFIX + ALL, finest, settling)
         self._trend = LifetimeTimeline(_PREFIX + "trend", finest, settling)
-        self._named: dict[str, Timed | Newest] = {**self.sliding, **self.newest, ALL: self.lifetime}
+        self._named: dict[str, Timed | Newest] = {**self.sliding, **newest, ALL: self.lifetime}
         self._every = [*self._named.values(), self._trend]
         self.tick = math.gcd(finest, *(length // STEPS for length in settings.window_lengths.values()))
         """It divides every step that these settings give, so a shard's deltas suit the leader's windows."""

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -66,15 +64,8 @@ def test_selective_review_does_not_bias_the_estimate():
     assert found == approx([mcc(actual, predicted)], abs=0.02)
 
 
-def test_predictions_without_a_score_count_as_their_class_does_on_average():
-    actual, predicted, chance = everything = traffic(spread=2)
-    found = estimate(scored(*everything), scored(actual, predicted, np.where(predicted, np.nan, chance)))
-    assert found == approx([mcc(actual, predicted)])
-
-
 def test_models_do_not_affect_each_other():
     first, second = traffic(spread=2, size=2000), traffic(spread=3, size=2000)
-    second = (9 - 4 * second[0], 9 - 4 * second[1], second[2])
     both = scored(*map(np.concatenate, zip(first, second, strict=True)), np.repeat([0, 2], 2000), size=3)
     assert estimate(both, both) == approx([mcc(*first[:2]), np.nan, mcc(*second[:2])], nan_ok=True)
 
@@ -82,11 +73,8 @@ def test_models_do_not_affect_each_other():
 def test_there_is_no_estimate_without_the_evidence_for_one():
     actual, predicted, chance = traffic(spread=2, size=2000)
     usual, flagged = scored(actual, predicted, chance), predicted == 1
-    unscored = replace(usual, bin=np.full_like(usual.bin, NO_SCORE))
-    three_classes = scored(actual, predicted + (chance > 0.9), chance)
     too_few = scored(actual[:90], predicted[:90], chance[:90])
     one_sided = scored(actual[flagged], predicted[flagged], chance[flagged])
-    for labelled in (unscored, three_classes, too_few, one_sided):
+    for labelled in (too_few, one_sided):
         assert np.isnan(estimate(labelled, usual))
-    for predictions in (unscored, three_classes):
-        assert np.isnan(estimate(usual, predictions))
+    assert np.isnan(estimate(usual, scored(actual[:0], predicted[:0], chance[:0])))

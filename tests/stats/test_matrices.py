@@ -2,7 +2,7 @@ import numpy as np
 from pytest import approx
 
 from mccmon.stats.figures import measure
-from mccmon.stats.matrices import adjusted, margins, one_against_rest
+from mccmon.stats.matrices import adjusted, one_against_rest
 from tests.stats.dense import exact_mcc, sparse
 
 THREE_CLASSES = [[5, 1, 0], [2, 7, 3], [0, 0, 0]]
@@ -13,18 +13,17 @@ def width(m):
     return upper - lower
 
 
-def test_margins_have_a_row_for_each_class_in_use_on_either_side():
-    found = margins(sparse(THREE_CLASSES, np.zeros((3, 3), int), np.diag([0, 4, 0]), weight=2.0))
-    assert (found.matrix.tolist(), found.cls.tolist()) == ([0, 0, 0, 2], [0, 1, 2, 1])
-    assert (found.actual.tolist(), found.actual_pairs.tolist()) == ([12, 24, 0, 8], [6, 12, 0, 4])
-    assert (found.predicted.tolist(), found.predicted_pairs.tolist()) == ([14, 16, 6, 8], [7, 8, 3, 4])
-    assert found.correct.tolist() == [10, 14, 0, 8]
+def test_tallies_have_a_row_for_each_class_in_use_on_either_side():
+    m = sparse(THREE_CLASSES, np.zeros((3, 3), int), np.diag([0, 4, 0]), weight=2.0)
+    assert (m.classes.matrix.tolist(), m.classes.cls.tolist()) == ([0, 0, 0, 2], [0, 1, 2, 1])
+    assert m.tallies.actual.tolist() == [12, 24, 0, 8]
+    assert m.tallies.predicted.tolist() == [14, 16, 6, 8]
+    assert m.tallies.correct.tolist() == [10, 14, 0, 8]
 
 
 def test_each_class_against_the_rest_is_a_binary_matrix():
-    binary, rows = one_against_rest(sparse(THREE_CLASSES, weight=3.0))
+    binary = one_against_rest(sparse(THREE_CLASSES, weight=3.0))
     expected = sparse([[10, 2], [1, 5]], [[5, 1], [5, 7]], [[15, 3], [0, 0]], weight=3.0)
-    assert rows.cls.tolist() == [0, 1, 2]
     assert measure(binary).mcc == approx(measure(expected).mcc, nan_ok=True)
     assert width(binary) == approx(width(expected), nan_ok=True)
 

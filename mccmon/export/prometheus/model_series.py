@@ -13,7 +13,7 @@ from mccmon.export.prometheus.series import Series, coded
 from mccmon.export.shown import Shown, comparison, estimated, first_of_each, withhold
 from mccmon.settings.windows import PROVISIONAL
 from mccmon.snapshot import TaskSnapshot
-from mccmon.stats.matrices import Matrices, margins, sums
+from mccmon.stats.matrices import Matrices, sums
 
 _MOST_CLASSES = 20
 """Past this many, a confusion matrix is shown as that many of its largest errors."""
@@ -89,10 +89,10 @@ class ModelSeries:
         yield self._by_model("label_coverage_ratio", model, share, Coded(predicted, self._names.classes))
 
     def _margins(self, shown: Shown) -> Iterator[Series]:
-        rows = margins(shown.breakdown.pairs)
+        rows, tallies = shown.breakdown.pairs.classes, shown.breakdown.pairs.tallies
         model, classes = shown.breakdown.model[rows.matrix], Coded(rows.cls, self._names.classes)
         for name in ("actual", "predicted", "correct"):
-            yield self._by_model(f"class_{name}", model, getattr(rows, name), shown.window, classes)
+            yield self._by_model(f"class_{name}", model, getattr(tallies, name), shown.window, classes)
 
     def _confusion(self, shown: Shown) -> Series:
         classes = self._names.classes

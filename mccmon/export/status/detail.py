@@ -14,7 +14,7 @@ from mccmon.alerts.view import View
 from mccmon.base.arrays import Bools, Floats, Ints
 from mccmon.export.shown import first_of_each, mccs_of
 from mccmon.export.status.document import Cell, ClassFigures, Interval, SliceFigures, WindowDetail
-from mccmon.stats.matrices import Matrices, margins, one_against_rest
+from mccmon.stats.matrices import Matrices, one_against_rest
 from mccmon.windows.cells import Breakdown
 
 _MOST_CELLS = 2_500
@@ -87,12 +87,12 @@ def _cells(names: Sequence[str], breakdown: Breakdown) -> Iterator[tuple[int, Ce
 
 def _classes(names: Sequence[str], whole: Judged) -> Iterator[tuple[int, ClassFigures]]:
     breakdown = whole.breakdown
-    binary, judged = one_against_rest(whole.matrices)
+    binary, judged = one_against_rest(whole.matrices), whole.matrices.classes
     keys = zip(judged.matrix.tolist(), judged.cls.tolist(), strict=True)
     shown = np.where(whole.withheld[judged.matrix], np.nan, mccs_of(binary))
     mccs = dict(zip(keys, intervals(shown), strict=True))
-    rows = margins(breakdown.pairs)
-    columns = rows.matrix, breakdown.model[rows.matrix], rows.cls, rows.actual, rows.predicted, rows.correct
+    rows, sums = breakdown.pairs.classes, breakdown.pairs.tallies
+    columns = rows.matrix, breakdown.model[rows.matrix], rows.cls, sums.actual, sums.predicted, sums.correct
     found = [
         (model, ClassFigures(names[cls], actual, predicted, correct, mccs.get((matrix, cls))))
         for matrix, model, cls, actual, predicted, correct in zip(*(c.tolist() for c in columns), strict=True)
