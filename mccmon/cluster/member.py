@@ -180,7 +180,9 @@ class _Dealer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._hold = hold
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        pass
+        # kafka-python forgets a rebalance that new metadata began, if a poll ends in its midst. It then
+        # sends no more heartbeats, and never learns that the shards have gone to another member.
+        self._consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._consumer.pause(*assigned)

@@ -5,7 +5,10 @@ import time
 import uuid
 
 import pytest
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.coordinator.consumer import ConsumerCoordinator
 
+from mccmon.cluster import member
 from mccmon.cluster.leader import Total
 from mccmon.cluster.member import Member
 from mccmon.cluster.shard import Shard
@@ -70,3 +73,23 @@ def test_it_is_hung_for_as_long_as_a_shard_or_the_leader_is(supervisor, monkeypa
     finally:
         freed.set()
     until(supervisor, lambda snapshot: snapshot.healthy)
+
+
+def test_a_rebalance_that_outlasts_a_poll_is_finished(supervisor, monkeypatch):
+    """Otherwise its heartbeats stay off, and it works on at shards that the group has given to another."""
+    poll, assign, dealt = ConsumerCoordinator.poll, StickyPartitionAssignor.assign, threading.Event()
+
+    def poll_after_new_metadata(coordinator, **options):
+        monkeypatch.setattr(ConsumerCoordinator, "poll", poll)
+        monkeypatch.setattr(coordinator, "_assignment_snapshot", {})
+        return poll(coordinator, **options)
+
+    def assign_slowly(*arguments):
+        monkeypatch.setattr(StickyPartitionAssignor, "assign", assign)
+        time.sleep(2 * member._POLL_SECONDS)
+        return assign(*arguments)
+
+    monkeypatch.setattr(Member, "_hold", lambda *_: dealt.set())
+    monkeypatch.setattr(StickyPartitionAssignor, "assign", assign_slowly)
+    monkeypatch.setattr(ConsumerCoordinator, "poll", poll_after_new_metadata)
+    assert dealt.wait(PATIENCE)
