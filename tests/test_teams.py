@@ -1,24 +1,21 @@
 """Three simulated teams, from their own messages through their examples in config/ to /metrics."""
 
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 import yaml
 from sklearn.metrics import matthews_corrcoef
 
-from tests.parts.daemon import Daemon
+from tests.parts.daemon import MIDDAY, Daemon, from_midday
 
 DAY = 86_400_000
 
 
 def watch(broker, folder, example, streams):
     """`streams` has for each source its messages, and how many days ago each was sent."""
-    settings, now = (
-        yaml.safe_load((Path(__file__).parents[1] / "config" / example).read_text()),
-        time.time() * 1000,
-    )
+    settings = yaml.safe_load((Path(__file__).parents[1] / "config" / example).read_text())
+    settings["kafka"], now = {"bootstrap_servers": broker.address}, MIDDAY * 1000
     (task,) = settings["tasks"].values()
     sent = 0
     for source, (messages, ages) in zip(task["sources"], streams, strict=True):
@@ -28,7 +25,7 @@ def watch(broker, folder, example, streams):
             source["topic"], [json.dumps(messages[i]) for i in order], times=now - ages[order] * DAY
         )
         sent += len(order)
-    with Daemon(folder, settings=settings | {"kafka": {"bootstrap_servers": broker.address}}) as daemon:
+    with Daemon(folder, settings=settings, prelude=from_midday()) as daemon:
         metrics, status = daemon.caught_up(sent), daemon.status()
     assert metrics.total("mccmon_messages_rejected_total") == 0
     assert not status["tasks"][0]["findings"]

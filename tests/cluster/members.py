@@ -8,9 +8,10 @@ from tests.parts.daemon import PATIENCE, Daemon
 
 
 class Cluster(ExitStack):
-    def __init__(self, broker, folder, task, shards=4):
+    def __init__(self, broker, folder, task, shards=4, prelude=None):
         super().__init__()
         self.name, self.folder, self.members = uuid.uuid4().hex[:8], folder, []
+        self.prelude = prelude
         cluster = {"shards": shards, "session_timeout": "4s"}
         self.settings = {
             "kafka": {"bootstrap_servers": broker.address},
@@ -20,7 +21,8 @@ class Cluster(ExitStack):
 
     def daemon(self, *flags):
         folder = self.folder / uuid.uuid4().hex[:8]
-        return self.enter_context(Daemon(folder, "--cluster", self.name, *flags, settings=self.settings))
+        daemon = Daemon(folder, "--cluster", self.name, *flags, settings=self.settings, prelude=self.prelude)
+        return self.enter_context(daemon)
 
     def add(self, *flags):
         self.members.append(member := self.daemon(*flags))

@@ -7,7 +7,7 @@ import pytest
 
 from tests import flights
 from tests.cluster.members import Cluster
-from tests.parts.daemon import PATIENCE, Daemon
+from tests.parts.daemon import MIDDAY, PATIENCE, Daemon, from_midday
 from tests.parts.kafka import OLDER, Broker, require_kafka
 
 HOUR_MS = 3_600_000
@@ -72,7 +72,7 @@ def test_the_matrices_stay_exact_while_members_are_added_killed_and_frozen(broke
 
 def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(broker, tmp_path):
     predictions, outcomes = broker.create_topic(partitions=3), broker.create_topic(partitions=2)
-    start, size = time.time() * 1000 - 50 * HOUR_MS, 24_000
+    start, size = MIDDAY * 1000 - 50 * HOUR_MS, 24_000
     times = [start + n * 44 * HOUR_MS / size for n in range(size)]
     for model, errs_every in (("a", 10), ("b", 7)):
         said = [(n % 2) ^ (n % errs_every == 0 or (10_000 < n < 14_000 and n % 4 < 2)) for n in range(size)]
@@ -112,8 +112,8 @@ def test_a_cluster_shows_what_a_single_process_shows_and_refuses_other_settings(
         low = sorted((c["model"], c["state"]) for c in changes if c["alert"] == "low")
         return figures, low, [c for c in changes if c["alert"] == "drift"]
 
-    with Cluster(broker, tmp_path, task, shards=3) as cluster:
-        with Daemon(tmp_path / "single", settings=cluster.settings) as single:
+    with Cluster(broker, tmp_path, task, shards=3, prelude=from_midday()) as cluster:
+        with Daemon(tmp_path / "single", settings=cluster.settings, prelude=cluster.prelude) as single:
             figures, history, incidents = shown(single, metrics := single.caught_up(60_000))
             pairs = metrics.total("mccmon_pairs", window="all")
             single.until(lambda _: (outcomes, 0) in broker.committed("mccmon-t"))

@@ -14,7 +14,7 @@ from mccmon.export.page.data import page_data
 from mccmon.replay.inputs import Overrides
 from mccmon.replay.run import replay
 from mccmon.settings.root import Settings
-from tests.parts.daemon import Daemon
+from tests.parts.daemon import MIDDAY, Daemon, from_midday
 
 DAY = 86_400
 NOW = int(time.time())
@@ -156,7 +156,7 @@ def test_a_source_that_cannot_be_relabelled_is_refused(tmp_path, flags, said):
 
 def test_shuffled_history_gives_the_windows_charts_and_alerts_that_replay_gives(tmp_path):
     """Two months, with a bad week in the second."""
-    chance, size, now = random.Random(1), 30_000, int(time.time())
+    chance, size, now = random.Random(1), 30_000, MIDDAY
     predictions, outcomes = [], []
     for n in range(size):
         at, label = now - 60 * DAY + n * 60 * DAY // size - 60, chance.random() < 0.3
@@ -168,7 +168,7 @@ def test_shuffled_history_gives_the_windows_charts_and_alerts_that_replay_gives(
     low = {"name": "low", "below": 0.5, "window": "7d"}
     task = settings(sources=[{"file": "?.jsonl"}], windows=["7d", "last_1000"], alerts=[low])
 
-    with Daemon(tmp_path, settings=task) as daemon:
+    with Daemon(tmp_path, settings=task, prelude=from_midday()) as daemon:
         daemon.caught_up(2 * size)
         live = json.loads(daemon.get("/api/v1/page?window=all")[1])
     files = [str(tmp_path / name) for name in ("a.jsonl", "b.jsonl")]

@@ -1,12 +1,13 @@
 """`mccmon run` from a real broker to /metrics."""
 
 import time
+from datetime import datetime
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from tests import flights
-from tests.parts.daemon import Daemon
+from tests.parts.daemon import MIDDAY, Daemon, from_midday
 from tests.parts.kafka import Broker, require_kafka
 
 HOUR_MS = 3_600_000
@@ -14,8 +15,9 @@ BAD = [{"prediction": n % 2, "label": n // 2 % 2} for n in range(400)]
 GOOD = [{"prediction": n % 2, "label": n % 2} for n in range(400)]
 
 
-def reading(folder, broker, *topics, flags=()):
-    return Daemon(folder, "--bootstrap-servers", broker.address, *(f"--topic={t}" for t in topics), *flags)
+def reading(folder, broker, *topics, flags=(), prelude=None):
+    source = "--bootstrap-servers", broker.address, *(f"--topic={topic}" for topic in topics)
+    return Daemon(folder, *source, *flags, prelude=prelude)
 
 
 @pytest.mark.parametrize("name", ["made up", *flights.REAL])
@@ -35,7 +37,7 @@ def test_the_flights_sent_shuffled_give_the_expected_matrices(broker, request, t
 
 def test_a_backlog_gives_the_history_that_a_live_run_would_have(broker, tmp_path):
     predictions, outcomes = broker.create_topic(partitions=2), broker.create_topic(partitions=3)
-    now, size = time.time() * 1000, 48_000
+    now, size = MIDDAY * 1000, 48_000
     times = [now - 48 * HOUR_MS + n * 48 * HOUR_MS / size for n in range(size)]
     broken = range(20_000, 26_000)
     padded = [{"id": n, "prediction": n % 2, "features": "x" * 400} for n in range(size)]
@@ -44,16 +46,15 @@ def test_a_backlog_gives_the_history_that_a_live_run_would_have(broker, tmp_path
         outcomes, [{"id": n, "label": (n // 2 if n in broken else n) % 2} for n in range(size)], times=times
     )
 
-    with reading(tmp_path, broker, predictions, outcomes, flags=["--alert-below", "0.5"]) as daemon:
+    flags = ["--alert-below", "0.5"]
+    with reading(tmp_path, broker, predictions, outcomes, flags=flags, prelude=from_midday()) as daemon:
         metrics = daemon.caught_up(2 * size)
         history = sorted(
             (c["time"], c["state"]) for c in daemon.status()["alert_history"] if c["alert"] == "low"
         )
 
     def hours_in(iso):
-        return (
-            48 + (time.mktime(time.strptime(iso, "%Y-%m-%dT%H:%M:%S%z")) - time.timezone - now / 1000) / 3600
-        )
+        return 48 + (datetime.fromisoformat(iso).timestamp() - MIDDAY) / 3600
 
     assert [state for _, state in history] == ["firing", "resolved"]
     assert [hours_in(iso) for iso, _ in history] == pytest.approx([20.6, 26.6], abs=0.15)

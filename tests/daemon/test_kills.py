@@ -3,14 +3,19 @@
 `make kills` runs it with 120 kills.
 """
 
+import json
 import os
 import random
+import signal
 import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
 
-from tests.parts.daemon import Daemon
+import msgspec
+
+from mccmon.sources.kafka.positions import from_positions
+from tests.parts.daemon import MIDDAY, PATIENCE, Daemon, from_midday
 
 KILLS = int(os.environ.get("KILLS", "6"))
 IDS_PER_KILL = 20_000
@@ -23,6 +28,13 @@ COMPARED = (
     "mccmon_alert_state",
     "mccmon_label_",
 )
+# In its usual turn a fast machine reads the whole story, which leaves no checkpoint in its midst to kill at.
+SHORT_TURNS = """
+from unittest.mock import patch
+from mccmon.sources.kafka.budget import PROCESS
+patch("mccmon.daemon.worker._LONGEST_TURN_SECONDS", 0.001).start()
+object.__setattr__(PROCESS, "records", 5_000)
+"""
 
 
 def story(rng, count):
@@ -47,30 +59,33 @@ def story(rng, count):
     return sorted(messages, key=lambda message: message[0]), dict(truth)
 
 
-def await_journal(journal, there):
+def await_checkpoint(daemon, holds):
+    """Checkpoints take milliseconds, so it looks more often than other waits do."""
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert daemon.process.poll() is None and time.monotonic() < deadline, daemon.log
+        time.sleep(0.0005)
+
+
+def freeze_in_mid_checkpoint(daemon, journal):
     """SQLite's journal is there just while a checkpoint is being written."""
-    deadline = time.monotonic() + 60
-    while journal.exists() != there:
-        assert time.monotonic() < deadline
-        time.sleep(0.0001)
+    while True:
+        await_checkpoint(daemon, journal.exists)
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        if journal.exists():
+            return
+        daemon.process.send_signal(signal.SIGCONT)
 
 
-def stored_positions(journal):
+def messages_stored(state):
     try:
-        with closing(sqlite3.connect(f"file:{journal.with_name('t.sqlite')}?mode=ro", uri=True)) as db:
-            return db.execute("SELECT value FROM state WHERE key = 'positions'").fetchall()[0]
-    except (sqlite3.Error, IndexError):  # Not there yet, or a kill has left it for mccmon to roll back.
-        return None
-
-
-def await_progress(journal, checkpoints):
-    """Wait until that many checkpoints have moved the positions, or for a while. Returns the positions."""
-    seen, deadline = [None], time.monotonic() + 3
-    while len(seen) < 2 + checkpoints and (time.monotonic() < deadline or len(seen) < 2):
-        if (positions := stored_positions(journal)) not in seen:
-            seen.append(positions)
-        time.sleep(0.002)
-    return seen[-1]
+        with closing(sqlite3.connect(f"file:{state}?mode=ro", uri=True)) as db:
+            ((stored,),) = db.execute("SELECT value FROM state WHERE key = 'positions'").fetchall()
+    except (sqlite3.Error, ValueError):  # Not there yet, or a kill has left it for mccmon to roll back.
+        return 0
+    positions = json.loads(msgspec.msgpack.decode(stored)).get("kafka", {})
+    return sum(place.offset for place in from_positions(positions).values())
 
 
 def test_random_kills_leave_no_trace(broker, tmp_path):
@@ -78,7 +93,7 @@ def test_random_kills_leave_no_trace(broker, tmp_path):
     messages, truth = story(rng, KILLS * IDS_PER_KILL)
     topics = broker.create_topic(partitions=2), broker.create_topic(partitions=3)
     # Ten hours that end two hours ago, so that no window's edge passes through them during the test.
-    start, pace = time.time() * 1000 - 12 * HOUR_MS, 10 * HOUR_MS / messages[-1][0]
+    start, pace = MIDDAY * 1000 - 12 * HOUR_MS, 10 * HOUR_MS / messages[-1][0]
     for side, topic in enumerate(topics):
         sent = [(start + n * pace, message) for n, its_side, message in messages if its_side == side]
         broker.produce(topic, [message for _, message in sent], times=[at for at, _ in sent])
@@ -100,22 +115,25 @@ def test_random_kills_leave_no_trace(broker, tmp_path):
         steady = [s for s in samples if s.name.startswith(COMPARED) and "reach" not in s.name]
         return {(s.name, *sorted(s.labels.items())): round(s.value, 0) for s in steady}, history
 
-    with Daemon(tmp_path / "undisturbed", settings=settings) as daemon:
+    clock = from_midday()
+    with Daemon(tmp_path / "undisturbed", settings=settings, prelude=clock) as daemon:
         expected = result(daemon)
         assert daemon.metrics().cells() == truth
 
-    torn, places, journal = 0, set(), tmp_path / "killed" / "mccmon-state" / "t.sqlite-journal"
-    with Daemon(tmp_path / "killed", settings=settings) as daemon:
+    torn, places, state = 0, set(), tmp_path / "killed" / "mccmon-state" / "t.sqlite"
+    journal = state.with_suffix(".sqlite-journal")
+    with Daemon(tmp_path / "killed", settings=settings, prelude=clock + SHORT_TURNS) as daemon:
         for kill in range(KILLS):
             if rng.random() < 0.1:
                 time.sleep(2 * rng.random())  # While it starts, or restores.
             else:
-                daemon.until(lambda _: True)
-                places.add(await_progress(journal, checkpoints=rng.randint(1, 2)))
+                share = len(messages) * (kill + 1) // (KILLS + 1)
+                await_checkpoint(daemon, lambda share=share: messages_stored(state) >= share)
+                places.add(messages_stored(state))
                 if kill % 2:
                     time.sleep(rng.random() * 0.03)
                 else:
-                    await_journal(journal, there=True)
+                    freeze_in_mid_checkpoint(daemon, journal)
             daemon.kill()
             torn += journal.exists()
             daemon.start()

@@ -1,7 +1,6 @@
 import json
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from mccmon import mcc
 from mccmon.base.time import HOUR, MINUTE, SECOND
 from mccmon.demo.run import TASK, TASK_SETTINGS
 from mccmon.demo.traffic import TOPICS, Traffic
-from tests.parts.daemon import Daemon
+from tests.parts.daemon import Daemon, from_midday, mccmon_command
 from tests.parts.kafka import Broker, require_kafka
 from tests.timeline import moment
 
@@ -21,8 +20,8 @@ CONFIG = Path(__file__).parents[2] / "config" / "demo.yaml"
 
 
 @contextmanager
-def demo(folder, *flags):
-    command = (sys.executable, "-m", "mccmon", "demo", *flags)
+def demo(folder, *flags, prelude=None):
+    command = (*mccmon_command(prelude), "demo", *flags)
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
@@ -66,7 +65,7 @@ def test_the_example_file_has_the_demos_own_settings():
 
 
 def test_the_demo_has_history_at_once_then_alerts_and_leaves_nothing_behind(tmp_path):
-    with demo(tmp_path, "--listen", "127.0.0.1:0") as process:
+    with demo(tmp_path, "--listen", "127.0.0.1:0", prelude=from_midday()) as process:
         url = line_with("Status page", process).split()[-1]
         line_with("Live", process)
         page = httpx.get(f"{url}api/v1/page?window=7d", timeout=30).json()

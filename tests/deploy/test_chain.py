@@ -1,11 +1,10 @@
-import time
 from contextlib import ExitStack
 
 import pandas as pd
 
 from benchmarks.drift_lives import Traffic
 from tests.parts import eventually
-from tests.parts.daemon import Daemon
+from tests.parts.daemon import MIDDAY, Daemon, from_midday
 from tests.parts.prometheus import Alertmanager, Prometheus, Receiver
 
 ROUNDS = 5
@@ -59,12 +58,13 @@ def test_a_fall_that_goes_on_through_versions_and_slices_notifies_once(tmp_path)
     rows = pd.DataFrame(
         {"model": life.model, "prediction": life.predicted, "label": life.actual, "region": life.region}
     )
-    rows["timestamp"] = time.time() - 14 * 86_400 + life.made * 86_400
+    rows["timestamp"] = MIDDAY - 14 * 86_400 + life.made * 86_400
     file.write_text(rows[life.made < 9].to_json(orient="records", lines=True))
     task = {"sources": [{"file": str(file)}], "slices": ["region"], "stalled": {"enabled": False}}
 
     with ExitStack() as stack:
-        daemon = stack.enter_context(Daemon(tmp_path / "daemon", settings={"tasks": {"fraud": task}}))
+        daemon = Daemon(tmp_path / "daemon", settings={"tasks": {"fraud": task}}, prelude=from_midday())
+        stack.enter_context(daemon)
         receiver = stack.enter_context(Receiver())
         alertmanager = stack.enter_context(Alertmanager(tmp_path / "alertmanager", receiver))
         prometheus = stack.enter_context(Prometheus(tmp_path / "prometheus", [daemon.address], alertmanager))

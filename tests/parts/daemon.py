@@ -16,6 +16,20 @@ from tests.parts.ports import free_port
 
 PATIENCE = 180
 """Seconds. A first start compiles, and may share its cores with a broker."""
+MIDDAY = 1_773_231_900
+"""2026-03-11 12:25 UTC. Windows and alerts go by steps of the clock, so one story can end in several ways."""
+
+
+def from_midday():
+    """A prelude that sets mccmon's clock, so that it is `MIDDAY` now."""
+    behind = time.time_ns() - MIDDAY * 10**9
+    return f"import time; time.time_ns = lambda real=time.time_ns: real() - {behind}"
+
+
+def mccmon_command(prelude=None):
+    """`prelude` is Python that the process runs first."""
+    run = ("-c", f"{prelude}\nimport mccmon.__main__") if prelude else ("-m", "mccmon")
+    return sys.executable, *run
 
 
 class Metrics:
@@ -45,13 +59,14 @@ class Metrics:
 class Daemon:
     """Works in `folder`. `settings` go to a file there; as a context manager it is started, then killed."""
 
-    def __init__(self, folder, *flags, settings=None, env=None):
+    def __init__(self, folder, *flags, settings=None, env=None, prelude=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.address = f"127.0.0.1:{free_port()}"
         self.process = None
         self._flags = [*map(str, flags), *(["--config", "mccmon.yaml"] if settings else [])]
         self._env = env or {}
+        self._mccmon = mccmon_command(prelude)
         if settings:
             self.configure(settings)
 
@@ -66,7 +81,7 @@ class Daemon:
         (self.folder / "mccmon.yaml").write_text(yaml.safe_dump(settings))
 
     def start(self, *flags):
-        command = (sys.executable, "-m", "mccmon", "run", "--listen", self.address, *self._flags, *flags)
+        command = (*self._mccmon, "run", "--listen", self.address, *self._flags, *flags)
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, env=os.environ | self._env, stderr=log)
 
