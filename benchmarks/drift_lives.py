@@ -172,6 +172,14 @@ def some_regions_have_one_class(x):
     return x.life(predicted=x.predict() * ~np.isin(region, (1, 3)), region=region)
 
 
+@life(per_day=3_000)
+def in_one_region_positives_are_rare(x):
+    """Its MCC is near 0, and yet the model flags them far more often than the rest."""
+    region = x.some(0.3).astype(int)
+    x.actual = x.actual * ((region == 0) | x.some(0.01))
+    return x.life(0.65 * region, region=region)
+
+
 @life()
 def weekends_are_weak(x):
     return x.life(0.25 * x.weekend)
@@ -281,6 +289,11 @@ def halved_beside_weak_weekends(x):
     return x.fails(x.life(1 - (1 - 0.25 * x.weekend) * (1 - 0.55 * x.broken())), notice=4)
 
 
+@life(days=70, per_day=1_500)
+def weekdays_turn_as_weak_as_weekends(x):
+    return x.fails(x.life(0.3 * (x.weekend | x.broken())), notice=15)
+
+
 @life(days=5, per_day=60_000)
 def blind_for_twenty_minutes(x):
     return x.fails(x.life(1.0 * x.broken(1 / 72), delay=0), notice=1 / 72, lasts=1 / 72, reset=1 / 8)
@@ -343,6 +356,17 @@ def bad_canary_is_promoted(x):
 @life()
 def bad_deploy_is_rolled_back(x):
     return x.fails(x.life(0.5 * x.broken(2), model=x.broken(2)), notice=1, lasts=2, reset=1)
+
+
+@life()
+def rollback_does_not_help(x):
+    return x.fails(x.life(0.5 * x.broken(), model=(x.t > x.fault - 5) & (x.t < x.fault + 2)), notice=1)
+
+
+@life()
+def new_region_is_inverted(x):
+    region, predicted = (x.broken() & x.some(0.025)).astype(int), x.predict()
+    return x.fails(x.life(predicted=predicted ^ region, region=region), notice=5)
 
 
 @life()

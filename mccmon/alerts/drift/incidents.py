@@ -15,7 +15,6 @@ from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CALM,
-    DAY,
     FALL,
     FOLLOWS,
     HOUR,
@@ -71,15 +70,15 @@ class Incidents:
                 self._date(lead)
 
     def leave(self, lead: int, gone: int) -> None:
-        """The incident is over, unless the task or a slice value fell and what serves now is yet unproven."""
+        """The incident is over, unless the task or a slice value fell and what serves now is new or low."""
         series = self._table.series
         onset, after = series[lead]["onset"], series[gone]["last"] + 1
-        serving = series[(series["kind"] == MODEL) & ~series["shadow"] & (series["last"] >= after)]
-        newer = (serving["first"] > series[gone]["first"]) & (serving["reference"] == TASK)
-        unproven = series[gone]["kind"] > MODEL or (newer | (serving["state"] == FOLLOWS)).any()
-        is_low = series[TASK]["state"] == CALM and self._low_since(TASK, onset) > SUSPICIOUS
+        serving = np.flatnonzero((series["kind"] == MODEL) & ~series["shadow"] & (series["last"] >= after))
+        newer = (series["first"][serving] > series[gone]["first"]) & (series["reference"][serving] == TASK)
+        in_doubt = series[gone]["kind"] > MODEL or any(newer | (self._low_since(serving, onset) > SUSPICIOUS))
         heir = lead if series[lead]["kind"] > MODEL and lead != gone else TASK
-        if series[gone]["shadow"] or not (unproven and (heir != TASK or is_low or self._has_the_task(lead))):
+        is_low = series[heir]["state"] == CALM and self._low_since(heir, onset) > SUSPICIOUS
+        if series[gone]["shadow"] or not (in_doubt and (is_low or self._holds(lead, heir))):
             self.close(lead, LEFT, after)
             return
         if lead != heir:
@@ -114,24 +113,25 @@ class Incidents:
         fall = table.series[row]
         fall["edge"], fall["measure"], fall["signal"], fall["opened"] = edge, measure, 0, watch["now"]
         fall["at_fault"] = self._suspect(row)
-        fall["leader"] = next((lead for lead in self.leaders if self._is_part_of(lead, row)), row)
-        fall["state"] = LEADS if fall["leader"] == row else FOLLOWS
         self._begin(row, BY_LABEL, edge)
         self._begin(row, BY_PREDICTION, edge - watch["lag"])
         self._date(row)
+        fall["leader"] = next((lead for lead in self.leaders if self._is_part_of(lead, row)), row)
+        fall["state"] = LEADS if fall["leader"] == row else FOLLOWS
         if fall["state"] == LEADS:
             self._report(row, None)
 
     def _is_part_of(self, lead: int, row: int) -> bool:
         series = self._table.series
         incident, fall = series[lead], series[row]
-        if incident["measure"] == NO_SKILL != fall["measure"]:  # What never had skill explains no fall.
-            return False
-        if (same := incident["at_fault"] == fall["at_fault"]) or incident["shadow"] or fall["shadow"]:
+        blamed, overlaps = fall["at_fault"], fall["since"] <= incident["opened"]
+        same = incident["at_fault"] == blamed or self._holds(lead, blamed)
+        if incident["shadow"] or fall["shadow"]:
             return bool(same)
-        unproven = any(series[each]["reference"] != each for each in (row, fall["at_fault"]))
-        spread = incident["at_fault"] == TASK or has_left(self._table.arrays, int(incident["at_fault"]))
-        return bool(fall["edge"] <= incident["opened"] or (self._has_the_task(lead) and (spread or unproven)))
+        if incident["measure"] == NO_SKILL != fall["measure"]:  # What never had skill explains no later fall.
+            return bool(overlaps)
+        unproven = any(series[each]["reference"] != each for each in (row, blamed))
+        return bool(same or overlaps or lead == TASK or (unproven and self._holds(lead, TASK)))
 
     def _suspect(self, row: int) -> int:
         """The model that explains a fall better than all models together do, or else the task."""
@@ -174,8 +174,8 @@ class Incidents:
     def _followers(self, lead: int) -> Ints:
         return self._table.where(state=FOLLOWS, leader=lead)
 
-    def _has_the_task(self, lead: int) -> bool:
-        return bool(self._table.series[TASK]["state"] != CALM and self._table.series[TASK]["leader"] == lead)
+    def _holds(self, lead: int, row: int) -> bool:
+        return bool(self._table.series[row]["state"] != CALM and self._table.series[row]["leader"] == lead)
 
     def _low_since(self, rows: Any, edge: int, leniency: float = 1.0) -> Any:
         """By how many standard deviations each series' worst measure is under normal since then."""
@@ -203,15 +203,14 @@ class Incidents:
 
     def _date(self, row: int) -> None:
         """Find the fall's likeliest start, by the predictions' time. Only a clearly better moves it."""
-        table, series, lag = self._table, self._table.series[row], self._table.watch["lag"]
-        # Each review looks back from the start found so far, as overdue labels may show a far earlier one.
-        earliest = 2 * min(series["onset"] - lag, series["since"]) - series["opened"] - lag - DAY
-        earliest = max(earliest, min(series["counts_from"], series["since"]))
-        latest = max(series["opened"], series["since"])
+        table, series = self._table, self._table.series[row]
+        earliest, latest = min(series["counts_from"], series["since"]), max(series["opened"], series["since"])
         tried = [edge for edge in edges(int(series["now"])) if earliest <= edge <= latest]
         so_far = table.arrays.buckets[row, FALL, BY_PREDICTION]
         windows = np.concatenate((so_far[None], table.sums(row, BY_PREDICTION, tried)))
         losses, trials = self._losses(row, series["measure"], windows)
-        evidence = losses.clip(0) ** 2 * trials
+        evidence = losses.clip(0) ** 2 * trials * (trials >= LEAST_TRIALS)
+        # Looking back ends at a healthy stretch, since a dip before that is not this fall.
+        evidence[1:] *= np.minimum.accumulate(evidence[1:] + 10 > 0.75 * np.maximum.accumulate(evidence[1:]))
         if evidence.max() > evidence[0] + 2 * (series["opened"] < table.watch["now"]):
             self._begin(row, BY_PREDICTION, tried[evidence.argmax() - 1])

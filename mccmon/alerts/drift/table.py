@@ -170,6 +170,7 @@ class SeriesTable(Composite):
         series["now"], series["last_busy"] = self.watch["now"], self.watch["busy"]
         series["changed"] = series["touched"] = series["variance"] = series["diversity"] = 1
         series["last"] = series["counts_from"] = series["start"] = series["normal_from"] = NO_TIME
+        series["low_at"] = NO_TIME
 
 
 def _flat(values: Any, shape: tuple[int, ...]) -> Ints:

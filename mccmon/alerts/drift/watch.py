@@ -45,7 +45,18 @@ from mccmon.windows.observations import Observations
 
 BOUND = 4.65
 """In standard deviations, how far under normal the task must be in a window of half a day or more."""
-_TIMES = ("first", "last", "counts_from", "start", "learned", "normal_from", "onset", "since", "opened")
+_TIMES = (
+    "first",
+    "last",
+    "counts_from",
+    "start",
+    "learned",
+    "normal_from",
+    "onset",
+    "since",
+    "opened",
+    "low_at",
+)
 _GRACE = 5 * time.SECOND
 """How long stragglers are waited for, when no later observation comes to end a tick."""
 

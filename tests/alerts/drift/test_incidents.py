@@ -54,6 +54,18 @@ def test_it_is_dated_rightly_when_it_began_while_no_labels_came(x):
     assert since(firing(x.life(0.5 * x.broken(), delay=delay).play())) == pytest.approx(12, abs=0.1)
 
 
+@pytest.mark.parametrize("stop", [17, 99])
+def test_its_first_message_is_dated_rightly_when_labels_had_stopped_or_turned_slow(x, stop):
+    delay = np.where(x.broken(), np.clip(stop - x.t, 0.03, 5), 0.03)
+    opened = x.life(0.6 * x.broken(5), delay=delay).play().snapshot().alert_history[0]
+    assert opened.since == pytest.approx(at(12), abs=DAY / 4)
+
+
+def test_an_earlier_dip_is_not_taken_for_its_start(x):
+    life = x.life(0.2 * ((x.t > 3) & (x.t < 5)) + 0.4 * (x.t > 20))
+    assert since(firing(life.play())) == pytest.approx(20, abs=0.2)
+
+
 def test_it_keeps_its_date_when_the_fall_deepens(x):
     life = x.life(np.where(x.t > 15, 1.0, 0.3 * x.broken()))
     assert since(firing(life.play())) == pytest.approx(12, abs=0.2)
@@ -178,6 +190,21 @@ def test_hours_and_weekends_are_no_shift_but_a_new_class_is(x):
 def test_a_small_canary_that_has_yet_to_predict_a_rare_class_is_no_shift(x):
     life = x.life(predicted=x.some(0.004).astype(int), delay=np.nan, model=x.broken() & x.some(0.03))
     assert pages(life.play(), ["prediction_shift"]) == []
+
+
+def test_a_shift_is_found_in_thin_traffic_where_some_days_have_one_class():
+    x = Traffic(0, days=200, per_day=25)
+    predicted = x.some(np.where(x.broken(), 0.01, 0.4) * (x.t % 5 > 1)).astype(int)
+    [(opened, closed)] = pages(x.life(predicted=predicted, delay=np.nan).play(), ["prediction_shift"])
+    assert (x.fault < opened < x.fault + 14, closed) == (True, None)
+
+
+def test_a_fault_that_comes_back_each_night_pages_twice_and_ends_within_a_week_of_the_last():
+    x = Traffic(0, days=26, per_day=3_000)
+    x.fault = 12
+    (_, first_closed), (opened, closed) = pages(x.life(1.0 * (x.broken(6) & (x.t % 1 < 0.125))).play())
+    assert 12.125 < first_closed < 13 < opened < 13.125
+    assert 18 < closed <= 25
 
 
 def test_it_does_not_resolve_for_lack_of_data(x):

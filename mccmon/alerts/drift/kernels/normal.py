@@ -8,7 +8,7 @@ from math import sqrt
 from mccmon.alerts.drift.kernels.buckets import add
 from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS, angle, correlation, read, read_between
 from mccmon.alerts.drift.kernels.records import BY_LABEL, CALM, DAY, NORMAL, SCALED, WEEK, WINDOW, Arrays
-from mccmon.alerts.drift.kernels.scan import GRAVE_LOSS, LEAST_SKILL, SUSPICIOUS, WARY, expected, judge
+from mccmon.alerts.drift.kernels.scan import GRAVE_LOSS, LEAST_SKILL, SUSPICIOUS, expected, judge
 from mccmon.alerts.drift.kernels.wander import rung_of, start_of, work_out_variances
 from mccmon.base.jit import loop
 
@@ -16,6 +16,11 @@ GROWN = 28 * DAY
 FIRST_TRIALS, _AMPLE_TRIALS = 100, 1_700
 """A first normal needs about 30 pairs of a rare class. With under 500 it grows twice as long."""
 _WANDER_DAYS = 180
+_WARY, _BACK = 0.6, 0.25
+"""Learning waits while this share of an incident's least loss is lost: of late, and on the last day.
+
+Wander comes back and a fall does not, so a bad stretch is learned from only once it is over.
+"""
 
 
 @loop
@@ -49,34 +54,33 @@ def _calibrate(arrays: Arrays, row: int) -> None:
 
 
 @loop
-def _may_be_falling(arrays: Arrays, row: int, since: int) -> bool:
-    """A fall that is not yet sure must not become part of normal."""
-    watch, readings = arrays.watch[0], arrays.readings[WINDOW]
-    falling = read_between(arrays, row, since, watch.now, WINDOW) < LEAST_TRIALS  # Too few to tell.
-    judge(arrays, row, readings, watch.now - since, WARY)
+def _may_be_falling(arrays: Arrays, row: int, since: int, leniency: float) -> bool:
+    """A fall that is not yet sure must not become part of normal, nor pass for wander."""
+    watch, readings, falling = arrays.watch[0], arrays.readings[WINDOW], False
+    read_between(arrays, row, since, watch.now, WINDOW)
+    judge(arrays, row, readings, watch.now - since, leniency)
     for measure, reading in enumerate(readings):
         normal = arrays.measures[arrays.series[row].reference, measure]
         too_much = 0.8 * max(normal.normal, normal.stake) if watch.shares else GRAVE_LOSS * normal.stake
-        falling |= reading.shortfall > SUSPICIOUS
-        falling |= (
+        is_grave = (
             normal.stake > 0 and reading.trials >= LEAST_TRIALS and normal.normal - reading.value > too_much
         )
+        falling |= is_grave or reading.shortfall > SUSPICIOUS
     return falling
 
 
 @loop
 def _is_better(arrays: Arrays, row: int, span: int) -> bool:
-    """Whether the window last read, which is this long, is fit to be a normal and is better than the last."""
+    """Whether the window last read, which is this long, is fit to be a normal, and longer or better."""
     series, watch, held = arrays.series[row], arrays.watch[0], arrays.measures[row, 0]
     value, trials = arrays.readings[WINDOW, 0].value, arrays.readings[WINDOW, 0].trials
-    if span < max(watch.learn_for, 0.6 * watch.ripens) or trials < FIRST_TRIALS * held.dispersion[0]:
+    # Thin traffic that wanders much would never have trials enough, so four weeks need only the pairs.
+    if span < watch.learn_for or trials < FIRST_TRIALS * (held.dispersion[0] if span < GROWN else 1):
         return False
     if not watch.shares and 2 * value - 1 < max(LEAST_SKILL / 2, 4 / sqrt(trials)):
         return False
-    if span > series.days * DAY:
-        return bool(trials > 0.8 * held.trials)
-    doubt = held.dispersion[rung_of(WEEK)] / trials
-    return bool(span >= GROWN and not watch.shares and angle(value) - angle(held.normal) > sqrt(2 * doubt))
+    has_risen = angle(value) - angle(held.normal) > sqrt(2 * held.dispersion[rung_of(WEEK)] / trials)
+    return bool(span > series.days * DAY or (span >= GROWN and has_risen and not watch.shares))
 
 
 @loop
@@ -84,8 +88,13 @@ def _learn(arrays: Arrays, row: int) -> None:
     series, watch, now = arrays.series[row], arrays.watch[0], arrays.watch[0].now
     start = start_of(arrays, row)
     began = max(start, series.first)
-    if _may_be_falling(arrays, row, max(series.learned, began, now - GROWN)):
+    unlearned = max(series.learned, began, now - GROWN)
+    if read_between(arrays, row, unlearned, now, WINDOW) < LEAST_TRIALS:
         return
+    week = int(min(series.days, 7) * DAY)  # A whole one has a weekend, which a younger normal may lack.
+    for since, leniency in ((unlearned, _WARY), (now - week, _WARY), (now - DAY, _BACK)):
+        if _may_be_falling(arrays, row, max(since, began), leniency):
+            return
     series.learned = now
     for measure in range(arrays.measures.shape[1]):
         held = arrays.measures[row, measure]

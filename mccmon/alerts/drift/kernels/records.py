@@ -91,6 +91,7 @@ SERIES = np.dtype(
         ("onset", "<i8"),  # when the fall began by the labels' time, and by the predictions'
         ("since", "<i8"),
         ("opened", "<i8"),
+        ("low_at", "<i8"),  # where the latest window that was surely low begins; a recovery comes after it
         ("leader", "<i8"),
         ("at_fault", "<i8"),  # the row of the model that explains its incident, or the task's
         ("shadow", "?"),

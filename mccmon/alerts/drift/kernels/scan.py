@@ -50,8 +50,6 @@ LEAST_LOSS, LEAST_RECALL_LOSS, LEAST_SHIFT = 0.05, 0.4, 0.2
 """The share of what is at stake that must be lost: of MCC, of a class's pairs, and of a predicted share."""
 GRAVE_LOSS = 0.4
 """No weekend takes so much of MCC, and no wander for two weeks."""
-WARY = 0.6
-"""A series stops learning once it has lost this share of what would open an incident."""
 LEAST_SKILL, GUESSING = 0.1, 0.03
 """`no_skill` needs an MCC that is surely under the first, and measured under the second."""
 
@@ -100,11 +98,11 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
         if reading.value < level:
             level = max(expected(arrays, row, measure, level), reading.value)
         change = level - reading.value
-        if days < 7 and not shares:  # Until a normal holds a weekend, only MCC counts, and only a grave loss.
+        if (
+            days < 7 and length < WEEK and not shares
+        ):  # It may be the first weekend, so only a grave loss counts.
             least = np.inf if measure else GRAVE_LOSS * normal.stake
             level -= least / 2 if length < 4 * DAY and leniency >= 1 else 0.0
-            # No loss may stop the learning for good and yet never be told.
-            least *= 0.9 * WARY / leniency if length >= WEEK and leniency else 1.0
         # Where MCC is clearly down, one class's errors may show more surely that this is no chance.
         supports = readings[0].shortfall > CLEAR and change > 0 and days >= 7
         matters = (abs(change) if shares else change) > leniency * least
@@ -117,7 +115,7 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
         if not normal.stake or spread * LEAST_TRIALS > 1:
             continue
         if row != TASK or measure or length < WEEK:  # A change of traffic is the task's matter, if it lasts.
-            spread += readings[0].traffic_change * max(0.25, 4 / days)
+            spread += readings[0].traffic_change / 2
         tries, found = len(readings) - 1 if measure else 1, 0 if supports else measure
         shortfall = sqrt(max(deviance(reading.value, level) / spread - 2 * log(tries), 0.0))
         readings[found].shortfall = max(readings[found].shortfall, shortfall)
@@ -140,7 +138,7 @@ def _behind_neighbours(arrays: Arrays, row: int, edge: int, length: int) -> floa
     if min(others.trials / 4, own.trials) < LEAST_TRIALS * normal.dispersion[0]:
         return 0.0
     # They meet the same weather, so most of the wander cancels.
-    wander = (normal.wander[max(rung_of(length) - 1, 0)] + own.traffic_change) / 4
+    wander = normal.wander[max(rung_of(length) - 1, 0)] / 4
     chance = 1.25 * normal.dispersion[0] * (1 / own.trials + 1 / others.trials)
     matters = level - own.value > 2 * LEAST_LOSS * normal.stake
     # Both sides are unsure, so their angles are compared. A deviance would take the others' luck for truth.
@@ -191,11 +189,13 @@ def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
     series, before = arrays.series[row], arrays.sums[OTHER]
     lead = series.measure
     normal, now = arrays.measures[series.reference, lead], arrays.readings[WINDOW, lead]
-    if (
-        now.trials < LEAST_TRIALS * normal.dispersion[0]
-        or length < min((edge - series.onset) // 4, DAY)
-        or series.signal
-    ):
+    shortfall = _lowest(arrays, row, edge, length)[0]
+    if shortfall > _bound(arrays, 1, length):
+        series.low_at = max(series.low_at, edge)
+    # What fell again within a day of its last incident must stay well for a whole day (flap damping).
+    lasting = DAY if series.onset - DAY < series.start else min((edge - series.onset) // 4, DAY)
+    is_well = shortfall < SUSPICIOUS and edge > series.low_at and length >= lasting
+    if not is_well or now.trials < LEAST_TRIALS * normal.dispersion[0] or series.signal:
         return
     before[:] = 0
     add(before, arrays.buckets[row, FALL, BY_LABEL], 1)
@@ -212,7 +212,7 @@ def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
     margin = sign * (angle(now.value) - angle(level - sign * _least_loss(arrays, normal, lead) / 2))
     is_long = length >= max(WEEK, series.opened - series.onset)
     faded = is_long and margin > sqrt(_variance(arrays, normal, lead, now.trials, length, 0.0))
-    if (risen or faded) and _lowest(arrays, row, edge, length)[0] < SUSPICIOUS:
+    if risen or faded:
         series.signal, series.edge = SURE, edge
 
 
@@ -220,16 +220,18 @@ def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
 def _test_skill(arrays: Arrays, row: int, edge: int) -> None:
     """For a series without a normal: is MCC surely that of a guess, or else surely above?"""
     series, reading = arrays.series[row], arrays.readings[WINDOW, 0]
-    pairs, (_, diversity, predicted) = weigh(arrays.sums[WINDOW])[1], correlation(arrays.sums[WINDOW])
-    if series.kind >= FIRST_SLICE:  # It may be right to give a whole slice value one class.
-        diversity = min(diversity, predicted)
+    pairs, (_, actual, predicted) = weigh(arrays.sums[WINDOW])[1], correlation(arrays.sums[WINDOW])
+    # It may be right to give a whole slice value one class.
+    diversity = min(actual, predicted) if series.kind >= FIRST_SLICE else actual
     if min(reading.trials, pairs * diversity) < LEAST_TRIALS or series.signal:
         return
-    mcc, age = 2 * reading.value - 1, series.now - max(edge, series.first)
-    spread = sqrt(max(arrays.measures[row, 0].dispersion[HOURLY], 1.0) / min(reading.trials, pairs))
-    guesses = age >= WEEK and mcc < GUESSING and mcc + 3 * spread < LEAST_SKILL
-    inverted = age >= 2 * DAY and mcc + 3 * spread < -LEAST_SKILL
-    if (guesses or inverted) if series.state == CALM else mcc - 5 * spread > LEAST_SKILL / 2:
+    # MCC is low even with skill where a class is far rarer than its predictions. Informedness is not.
+    scale, age = sqrt(max(actual, predicted) / diversity), series.now - max(edge, series.first)
+    skill = scale * (2 * reading.value - 1)
+    spread = scale * sqrt(max(arrays.measures[row, 0].dispersion[HOURLY], 1.0) / min(reading.trials, pairs))
+    guesses = age >= WEEK and skill < GUESSING and skill + 3 * spread < LEAST_SKILL
+    inverted = age >= 2 * DAY and skill + 3 * spread < -LEAST_SKILL
+    if (guesses or inverted) if series.state == CALM else skill - 5 * spread > LEAST_SKILL / 2:
         series.signal, series.edge, series.measure = SURE, edge, NO_SKILL
 
 
@@ -240,7 +242,8 @@ def scan(arrays: Arrays, row: int, ended: int) -> None:
     What it finds is left in the series' `signal`, `edge` and `measure`.
     """
     series, window, watch = arrays.series[row], arrays.sums[WINDOW], arrays.watch[0]
-    reference, start, skill = arrays.series[series.reference], series.onset, series.measure == NO_SKILL
+    reference, skill = arrays.series[series.reference], series.measure == NO_SKILL
+    start = max(series.onset, series.low_at)
     if series.state == CALM:
         if series.silenced or has_left(arrays, row):
             return

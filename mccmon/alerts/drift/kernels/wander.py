@@ -5,11 +5,11 @@ decline passes for wander. A window's variance is the sum of these over its own 
 with Haar wavelets (Percival, 1995).
 """
 
-from math import sqrt
+from math import expm1, log1p, sqrt
 from typing import Any
 
 from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS, TINY, read_between
-from mccmon.alerts.drift.kernels.records import DAILY, DAY, LENGTHS, OTHER, TASK, WINDOW, Arrays
+from mccmon.alerts.drift.kernels.records import DAILY, DAY, LENGTHS, OTHER, TASK, WEEK, WINDOW, Arrays
 from mccmon.base.jit import loop, step
 
 _LEAST_COMPARED = 5
@@ -36,7 +36,8 @@ def note_straying(arrays: Arrays, row: int, ended: int) -> None:
     series, start = arrays.series[row], start_of(arrays, row)
     for rung in range(len(LENGTHS) if ended == DAILY else ended + 1):
         length, now = LENGTHS[rung], series.now
-        if now - 1.5 * length < max(start, series.first):
+        # The earlier window may be half as long, except that only whole weeks are free of the weekly round.
+        if now - (2 if length >= WEEK else 1.5) * length < max(start, series.first):
             break
         if read_between(arrays, row, now - length, now, WINDOW) < LEAST_TRIALS / 2:
             continue
@@ -70,8 +71,12 @@ def work_out_variances(arrays: Arrays, row: int, measure: int) -> None:
     excess = max(_excess(held.strayed[finest]), of_the_task / (1 + 10 / days))
     for rung in range(len(LENGTHS)):
         if rung > finest:
-            count, presumed = held.strayed[rung, 0], excess * sqrt(LENGTHS[rung] / LENGTHS[rung - 1])
-            excess = (count * _excess(held.strayed[rung]) + 2 * presumed) / (count + 2)
+            seen, presumed = _excess(held.strayed[rung]), excess * sqrt(LENGTHS[rung] / LENGTHS[rung - 1])
+            prior = 2 / (held.strayed[rung, 0] + 2)
+            if LENGTHS[rung] < WEEK:
+                excess = (1 - prior) * seen + prior * presumed
+            else:  # A geometric mean, as weeks can be far steadier than the days and weekends within them.
+                excess = expm1((1 - prior) * log1p(seen) + prior * log1p(presumed))
         held.dispersion[rung] = 1 + excess * (1 + 10 / days)
     trials, summed = max(held.trials, 1.0), 0.0
     # The normal is itself such a window, and its first days may have been alike by luck.
