@@ -44,10 +44,8 @@ class Explainer:
 
     def facts(self, lead: int) -> Facts:
         table, series = self.table, self.table.series[lead]
-        # The model that the incident opened with has gone, and the fall goes on.
-        spread = (
-            {"spread": True} if series["at_fault"] and has_left(table.arrays, int(series["at_fault"])) else {}
-        )
+        has_gone = has_left(table.arrays, int(series["at_fault"]))
+        spread = {"spread": True} if has_gone else {}
         if table.watch["shares"]:
             return self._series(lead) | spread | {"shares": self._shares(lead)}
         fall, normal = self._fall(lead), self._normal(lead)
@@ -68,7 +66,7 @@ class Explainer:
         facts |= {"cause": "new_class"} if facts["new_classes"] else self._cause(lead, fall, normal)
         others = table.where(kind=MODEL, shadow=False)
         beside = table.sums(others[others != series["at_fault"]], BY_PREDICTION, series["since"]).sum(axis=0)
-        if series["at_fault"] != TASK and _actual(beside).sum() > _actual(fall).sum() / 10 + 100:
+        if series["at_fault"] and not has_gone and _actual(beside).sum() > _actual(fall).sum() / 10 + 100:
             facts["beside_mcc"] = _mcc(table.read(TASK, beside)[0])
         return facts
 

@@ -22,7 +22,7 @@ def describe(facts: Facts, model: str) -> str:
 def _sentences(facts: Facts, model: str) -> Iterator[str]:
     subject = f"{'Adjusted MCC' if facts['adjusted'] else 'MCC'}{_of(facts, model)}"
     normal, mcc, since = facts["normal_mcc"], facts["mcc"], facts["since"]
-    found = "too few pairs to tell" if mcc is None else f"{mcc:.2f} (over {facts['pairs']:,} pairs)"
+    found = "too few pairs to tell" if mcc is None else f"{mcc:z.2f} (over {facts['pairs']:,} pairs)"
     if normal is None:
         yield f"{subject} is {found} since {since}, which is no better than guessing."
         yield "Check that the predictions are not constant, and that no two classes are swapped."
@@ -35,7 +35,7 @@ def _sentences(facts: Facts, model: str) -> Iterator[str]:
     else:
         yield f"{subject} is {found} since {since}, against a normal of {normal:.2f}."
     if "beside_mcc" in facts:
-        yield f"The other models have {facts['beside_mcc']:.2f}."
+        yield f"The other models have {facts['beside_mcc']:z.2f}."
     if facts["new_classes"]:
         yield f"Many of the errors involve a class that is new: {listing(facts['new_classes'])}."
     if facts["cause"] in _CAUSES:
@@ -51,7 +51,7 @@ def _sentences(facts: Facts, model: str) -> Iterator[str]:
         # That slice values fall with their task or model is no news. That one falls with another is.
         is_news = not each["series"] or ("slice" in each["series"] and "slice" in facts["series"])
         if is_news and each["mcc"] is not None:
-            fell = "fell from {normal_mcc:.2f} to {mcc:.2f} since {since}.".format(**each)
+            fell = "fell from {normal_mcc:.2f} to {mcc:z.2f} since {since}.".format(**each)
             yield f"MCC{_of(each, model)} {fell}" if each["series"] else f"The whole task {fell}"
 
 
