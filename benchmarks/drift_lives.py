@@ -399,6 +399,12 @@ def small_region_guesses_from_the_start(x):
     return x.fails(x.life(1.0 * (region == 6), region=region), notice=21)
 
 
+@life(days=25, per_day=6_000)
+def small_region_is_never_flagged(x):
+    x.fault, region = 0, x.pick(REGIONS)
+    return x.fails(x.life(predicted=x.predict() * (region != 6), region=region), notice=10)
+
+
 @life(days=24, per_day=12_000, positives=(0.4, 0.9))
 def one_of_a_fleet_of_200_dies(x):
     model, guessed = x.fleet()

@@ -221,14 +221,17 @@ def _test_skill(arrays: Arrays, row: int, edge: int) -> None:
     """For a series without a normal: is MCC surely that of a guess, or else surely above?"""
     series, reading = arrays.series[row], arrays.readings[WINDOW, 0]
     pairs, (_, actual, predicted) = weigh(arrays.sums[WINDOW])[1], correlation(arrays.sums[WINDOW])
-    # It may be right to give a whole slice value one class.
-    diversity = min(actual, predicted) if series.kind >= FIRST_SLICE else actual
+    # It may be right to predict one class for all of a slice value in which the others are rare.
+    is_lopsided = series.kind >= FIRST_SLICE and actual < arrays.series[TASK].diversity / 2
+    diversity = min(actual, predicted) if is_lopsided else actual
     if min(reading.trials, pairs * diversity) < LEAST_TRIALS or series.signal:
         return
     # MCC is low even with skill where a class is far rarer than its predictions. Informedness is not.
     scale, age = sqrt(max(actual, predicted) / diversity), series.now - max(edge, series.first)
     skill = scale * (2 * reading.value - 1)
-    spread = scale * sqrt(max(arrays.measures[row, 0].dispersion[HOURLY], 1.0) / min(reading.trials, pairs))
+    # By chance a guess strays so far, or a model with the least skill finds none of a rare class.
+    chance = max(scale**2 / min(reading.trials, pairs), 2 * LEAST_SKILL / (pairs * diversity))
+    spread = sqrt(max(arrays.measures[row, 0].dispersion[HOURLY], 1.0) * chance)
     guesses = age >= WEEK and skill < GUESSING and skill + 3 * spread < LEAST_SKILL
     inverted = age >= 2 * DAY and skill + 3 * spread < -LEAST_SKILL
     if (guesses or inverted) if series.state == CALM else skill - 5 * spread > LEAST_SKILL / 2:
