@@ -15,6 +15,7 @@ from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CALM,
+    DAY,
     FALL,
     FOLLOWS,
     HOUR,
@@ -68,6 +69,8 @@ class Incidents:
                 self.leave(lead, gone[0])
             else:
                 self._date(lead)
+                if series["kind"] > MODEL and self._holds(lead, TASK):
+                    self._outgrow(lead)
 
     def leave(self, lead: int, gone: int) -> None:
         """The incident is over, unless the task or a slice value fell and what serves now is new or low."""
@@ -104,21 +107,44 @@ class Incidents:
         series["counts_from"][rows] = np.maximum(series["counts_from"][rows], counts_from)
 
     def _fell(self, row: int) -> None:
-        table, watch = self._table, self._table.watch
+        table = self._table
         edge, measure = table.series[row]["edge"], table.series[row]["measure"]
         # A slice value may be the first to show a fall that the whole task shares. Then it is the task's.
         if table.series[row]["kind"] > MODEL and table.series[TASK]["state"] == CALM and measure != NO_SKILL:
             own, shared = self._losses([row, TASK], measure, table.sums([row, TASK], BY_LABEL, edge))[0]
             row = TASK if shared >= 0.6 * own else row
-        fall = table.series[row]
+        self._describe(row, edge, measure)
+        self._enter(row, next((lead for lead in self.leaders if self._is_part_of(lead, row)), row))
+
+    def _outgrow(self, lead: int) -> None:
+        """A slice value's incident must not hide a later, far larger fall. That gets an alert of its own."""
+        table, series, edge = self._table, self._table.series, self._table.watch["now"] - DAY
+        own, whole = np.prod(self._losses([lead, TASK], 0, table.sums([lead, TASK], BY_LABEL, edge)), axis=0)
+        if whole < 4 * own or self._low_since(TASK, edge) < 2 * SURE:
+            return
+        self._describe(TASK, edge, 0)
+        task, taken, followers = series[TASK], series["at_fault"][self.leaders], self._followers(lead)
+        task["at_fault"] = TASK if task["at_fault"] in taken else task["at_fault"]
+        later = followers[series["since"][followers] > series[lead]["opened"]]
+        if TASK in later and task["at_fault"] not in taken:
+            series["leader"][later], series["changed"][later] = TASK, True
+            self._enter(TASK, TASK)
+
+    def _describe(self, row: int, edge: int, measure: int) -> None:
+        """Note a fall that the window from this edge on has shown: whose it is, and when it began."""
+        fall, watch = self._table.series[row], self._table.watch
         fall["edge"], fall["measure"], fall["signal"], fall["opened"] = edge, measure, 0, watch["now"]
         fall["at_fault"] = self._suspect(row)
         self._begin(row, BY_LABEL, edge)
         self._begin(row, BY_PREDICTION, edge - watch["lag"])
         self._date(row)
-        fall["leader"] = next((lead for lead in self.leaders if self._is_part_of(lead, row)), row)
-        fall["state"] = LEADS if fall["leader"] == row else FOLLOWS
-        if fall["state"] == LEADS:
+
+    def _enter(self, row: int, lead: int) -> None:
+        self._table.series[row]["leader"], self._table.series[row]["state"] = (
+            lead,
+            LEADS if row == lead else FOLLOWS,
+        )
+        if row == lead:
             self._report(row, None)
 
     def _is_part_of(self, lead: int, row: int) -> bool:
@@ -158,7 +184,10 @@ class Incidents:
         """The incident is over, unless a series that follows is still low. Then that one leads."""
         followers, mended = self._followers(lead), self._table.watch["now"] - self._table.watch["lag"]
         low = self._low_since(followers, self._table.series[lead]["edge"])
-        if len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(len(low)):  # Among many, one is low by chance.
+        is_low = len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(
+            len(low)
+        )  # Of many, one is low by chance.
+        if is_low and self._table.series[lead]["measure"] != NO_SKILL:  # That alert cannot turn into `drift`.
             self._hand_over(lead, int(followers[low.argmax()]))
             self.restart([lead], mended)
         else:

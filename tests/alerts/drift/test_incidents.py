@@ -107,6 +107,16 @@ def test_it_names_a_second_slice_value_that_falls_while_the_first_is_down(x):
     assert "MCC for region=r4 fell" in message
 
 
+def test_a_dead_slice_value_does_not_hide_a_later_fall_of_the_whole_task(x):
+    region = x.pick(REGIONS)
+    guessed = np.maximum(x.broken() & (region == 4), 0.6 * ((x.t > 16) & (x.t < 18)))
+    task = x.life(guessed, region=region).play()
+    (first, still_open), (second, closed) = pages(task)
+    assert (12 < first < 14, still_open, 16 < second < 17) == (True, None, True)
+    assert [change.model for change in task.snapshot().alert_history[:2]] == ["v0", ""]
+    assert closed == pytest.approx(19, abs=1)
+
+
 def test_a_fall_of_one_model_has_that_model_and_says_how_the_others_do(x):
     model = x.some(0.5)
     task = x.life(0.5 * (x.broken() & model), model=model).play()
