@@ -98,7 +98,8 @@ class Incidents:
         touched = ((series["kind"] != MODEL) | (at_fault == TASK)) & ~series[lead]["shadow"]
         calm = np.flatnonzero((series["state"] == CALM) & touched)
         low = calm[self._low_since(calm, series[lead]["onset"], 0.0) > _AFFECTED]
-        self.restart([lead, at_fault or lead, *self._followers(lead), *low], counts_from)
+        blamed = [at_fault] if at_fault != TASK and series[at_fault]["state"] == CALM else []
+        self.restart([lead, *blamed, *self._followers(lead), *low], counts_from)
 
     def restart(self, rows: Any, counts_from: int) -> None:
         series = self._table.series
@@ -140,24 +141,28 @@ class Incidents:
         self._date(row)
 
     def _enter(self, row: int, lead: int) -> None:
-        self._table.series[row]["leader"], self._table.series[row]["state"] = (
-            lead,
-            LEADS if row == lead else FOLLOWS,
-        )
+        fall = self._table.series[row]
+        fall["leader"], fall["state"] = lead, LEADS if row == lead else FOLLOWS
         if row == lead:
             self._report(row, None)
 
     def _is_part_of(self, lead: int, row: int) -> bool:
         series = self._table.series
         incident, fall = series[lead], series[row]
-        blamed, overlaps = fall["at_fault"], fall["since"] <= incident["opened"]
-        same = incident["at_fault"] == blamed or self._holds(lead, blamed)
+        accused, blamed, overlaps = (
+            incident["at_fault"],
+            fall["at_fault"],
+            fall["since"] <= incident["opened"],
+        )
+        same = accused == blamed or (blamed != TASK and self._holds(lead, blamed))
         if incident["shadow"] or fall["shadow"]:
             return bool(same)
         if incident["measure"] == NO_SKILL != fall["measure"]:  # What never had skill explains no later fall.
             return bool(overlaps)
-        unproven = any(series[each]["reference"] != each for each in (row, blamed))
-        return bool(same or overlaps or lead == TASK or (unproven and self._holds(lead, TASK)))
+        # A model that took over from the incident's own carries its fall on.
+        lately = max((fall["since"] + fall["opened"]) // 2, fall["opened"] - 3 * HOUR)
+        is_heir = series[accused]["last"] < lately or any(series["reference"][[row, blamed]] != [row, blamed])
+        return bool(same or overlaps or (self._holds(lead, TASK) and (accused == TASK or is_heir)))
 
     def _suspect(self, row: int) -> int:
         """The model that explains a fall better than all models together do, or else the task."""

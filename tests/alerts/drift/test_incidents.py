@@ -140,6 +140,15 @@ def test_two_models_that_fall_apart_from_each_other_are_two_incidents(x):
     ]
 
 
+@pytest.mark.parametrize(("models", "second"), [(2, "v1"), (6, "")])
+def test_one_models_incident_does_not_hide_that_the_others_fall_later(x, models, second):
+    model = x.pick(np.ones(models))
+    history = (
+        x.life(0.8 * (x.broken() & (model == 0) | (x.t > 16)), model=model).play().snapshot().alert_history
+    )
+    assert [(change.model, change.firing) for change in history] == [("v0", True), (second, True)]
+
+
 def test_a_new_model_never_earns_a_lower_normal_by_lasting():
     x = Traffic(0, days=100, per_day=500)
     task = x.life(0.3 * (x.t > 20), model=x.t > 20).play()
