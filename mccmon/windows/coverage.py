@@ -49,13 +49,18 @@ class Coverage:
     @cached_property
     def selective(self) -> frozenset[int]:
         """The models whose predictions differ in how often they get a label, lately or over all time."""
-        lifetime, found = _by_class(self._cells(ALL).models), set(self._by_score)
+        ever, found = self._cells(ALL).models, set(self._by_score)
+        lifetime = _by_class(ever)
+        unlabelled = sums(lifetime.of_prediction, ever.predictions.pairs, len(lifetime.cls))
+        unlabelled -= lifetime.add_up(ever.pairs.pairs)
         for window in self.telling:
             models = self._cells(window).models
             strata = _by_class(models)
             usual = lifetime.lookup(lifetime.made, strata.matrix, strata.cls, 0)
             square = strata.add_up(models.pairs.square)
             neglected = _neglected(strata.matrix, strata.labelled, square, strata.made, usual)
+            lacking = lifetime.lookup(unlabelled, strata.matrix, strata.cls, 0)
+            neglected &= _lacks_labels(strata.add_up(models.pairs.pairs), lacking)
             found.update(strata.matrix[neglected].tolist())
         return frozenset(found)
 
@@ -125,7 +130,18 @@ class ScoreRanges:
         """By model."""
         square = sums(self._range_of_pair, self._scores.pairs.square, len(self._owner))
         neglected = _neglected(self._owner, self._labelled, square, self._made, self._pooled(lifetime.by_bin))
+        pairs = sums(self._range_of_pair, self._scores.pairs.pairs, len(self._owner))
+        neglected &= _lacks_labels(pairs, self._pooled(lifetime.unlabelled_by_bin))
         return sums(self._owner // 2, neglected, len(self.by_bin) // 2) > 0
+
+    @cached_property
+    def unlabelled_by_bin(self) -> Floats:
+        """How many more predictions there are than pairs, whatever their weights."""
+        made, labelled = (
+            sums(self._bins(cells), cells.pairs, self._size)
+            for cells in (self._scores.predictions, self._scores.pairs)
+        )
+        return made - labelled
 
     @property
     def pair_scales(self) -> Floats:
@@ -166,21 +182,31 @@ def _by_class(models: Breakdown) -> Strata:
     return replace(strata, matrix=models.model[strata.matrix])
 
 
+def _lacks_labels(pairs: Floats, ever_unlabelled: Floats) -> Bools:
+    """The strata of which enough predictions have no label for review to have passed them over.
+
+    Any other only looks neglected, because of when its labels came or what they weigh.
+    """
+    return ever_unlabelled > (_CLEARLY - 1) * pairs
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def _neglected(owner: Ints, labelled: Floats, square: Floats, made: Floats, usual: Floats) -> Bools:
     """The strata that are labelled clearly less often than another of the same owner.
 
     Labels lag behind their predictions, so a change in what is predicted leaves the pairs somewhere between
     the window's own mix, `made`, and the lifetime's, `usual`. Only what lies outside both is selective.
+    An owner that predicted nothing in the window has no mix there, and so none of its strata is neglected.
     """
     size = owner.max(initial=0) + 1
-    usual = usual * (sums(owner, made, size) / sums(owner, usual, size))[owner]
+    mixes = [amount / sums(owner, amount, size)[owner] for amount in (made, usual)]
+    least, most = np.minimum(*mixes), np.maximum(*mixes)
     # On the square-root scale a count's standard error is 1/2, whatever the count.
     unit = np.where(labelled > 0, square / labelled, 0)
     unit[labelled == 0] = unit.max(initial=1)
     root = np.sqrt(labelled / unit)
-    at_least = np.maximum(root - 1.5, 0) ** 2 * unit / np.fmax(np.fmax(made, usual), 1)
-    at_most = (root + 2.5) ** 2 * unit / np.fmax(np.fmin(made, usual), 1)
+    at_least = np.where(most > 0, np.maximum(root - 1.5, 0) ** 2 * unit / most, 0)
+    at_most = (root + 2.5) ** 2 * unit / least
     highest = np.zeros(size)
     np.maximum.at(highest, owner, at_least)
     return highest[owner] > _CLEARLY * at_most

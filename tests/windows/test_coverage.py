@@ -117,3 +117,25 @@ def test_a_surge_of_one_class_whose_labels_are_yet_to_come_is_not_selective():
     task = Timeline(drift={"enabled": False})
     task.feed(bulk(ids, times, predicted), bulk(ids, times + 2 * DAY, actual=predicted)[:56_000])
     assert not task.snapshot().view.coverage.selective
+
+
+@pytest.mark.parametrize("labelled", [1, 0.5])
+@pytest.mark.parametrize("wait", [SECOND, 12 * HOUR, 2 * DAY])
+def test_labels_that_come_in_one_late_lot_are_not_selective_and_a_breach_fires(wait, labelled):
+    rng, ids = np.random.default_rng(1), np.arange(3_000)
+    times, actual = moment("10:00") + ids * 150 * SECOND, rng.random(len(ids)) < 0.25
+    score = (0.3 + 0.35 * actual + rng.normal(0, 0.18, len(ids))).clip(0, 1)
+    task = Timeline(alerts=[{"name": "low", "below": 0.9}], drift={"enabled": False})
+    lot = bulk(ids, np.full(len(ids), times[-1] + wait), actual=actual)[rng.random(len(ids)) < labelled]
+    task.feed(bulk(ids, times, score >= 0.5, score=score), lot)
+    task.task.evaluate()
+    assert not task.snapshot().view.coverage.selective
+    assert task.alert("low").firing
+
+
+def test_predictions_that_all_have_a_label_are_not_selective_whatever_the_labels_weigh():
+    ids = np.arange(3_000)
+    times, flagged = moment("10:00") + ids * SECOND, ids % 4 == 0
+    task = Timeline(drift={"enabled": False})
+    task.feed(bulk(ids, times, flagged, flagged, weight=np.where(flagged, 50.0, 1.0)))
+    assert not task.snapshot().view.coverage.selective
