@@ -58,7 +58,11 @@ class Events:
     predicted: Coded
     actual: Coded
     time: Ints
-    """The prediction's time (int64). Means nothing without a prediction."""
+    """The prediction's time (int64).
+
+    Without a prediction it tells only this: NO_TIME marks an *undated* outcome, whose `label_time` is not its
+    own or its record's, but that of reading or of the row before.
+    """
     label_time: Ints
     """The outcome's time (int64). Means nothing without an outcome."""
     arrival: Ints

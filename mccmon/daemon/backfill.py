@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import TypeAlias
 
-from mccmon.base.time import DAY, NEVER
+from mccmon.base.time import DAY, NEVER, NO_TIME
 from mccmon.daemon.feed import Delivery
 from mccmon.events import Decoded, Events
 from mccmon.order import by_arrival, stretches
 from mccmon.sources.batch import Progress
+from mccmon.state.dating import dated_runs
 from mccmon.state.spill import Spill
 
 _Pieces: TypeAlias = list[tuple[str, Events]]
@@ -25,11 +26,16 @@ _PATIENCE_SECONDS = 30
 class Backfill:
     """It holds a backfill until all of it is read, and then merges it with the other sources by time."""
 
-    def __init__(self, poll: Callable[[float], Delivery], open_spill: Callable[[], Spill] | None) -> None:
-        """With nowhere to spill, as in the demo, a backfill is handed on as it comes."""
+    def __init__(
+        self, poll: Callable[[float], Delivery], open_spill: Callable[[], Spill] | None, clock: int = NO_TIME
+    ) -> None:
+        """With nowhere to spill, as in the demo, a backfill is handed on as it comes.
+
+        No outcome is dated before the task's `clock`, where it would lose to the label that it corrects.
+        """
         self.holding = False
         """Whether events have been read that are not yet handed on. No checkpoint may be written then."""
-        self._poll, self._open_spill = poll, open_spill
+        self._poll, self._open_spill, self._clock = poll, open_spill, clock
         self._opened = ExitStack()
         self._filling: Spill | None = None
         self._stretches: Iterator[_Pieces] = iter(())
@@ -81,7 +87,8 @@ class Backfill:
 
     def _release(self, until: int) -> Iterator[_Pieces]:
         if self._filling:
-            self._stretches, self._filling = chain(self._stretches, stretches(self._filling.runs())), None
+            runs, self._filling = dated_runs(self._filling, not_before=self._clock), None
+            self._stretches = chain(self._stretches, stretches(runs))
         while stretch := self._next or next(self._stretches, []):
             start = min(int(events.arrival[0]) for _, events in stretch)
             due, self._next = _cut(stretch, min(until, start + _LONGEST_DELIVERY))

@@ -139,7 +139,7 @@ class Worker(threading.Thread):
         spill = partial(Spill, self._settings.state_dir, task.settings.limits) if checkpoint else None
         with (
             closing(Feed(self._settings, self.name, positions, self._readers)) as feed,
-            closing(Backfill(feed.poll, spill)) as backfill,
+            closing(Backfill(feed.poll, spill, task.clock)) as backfill,
         ):
             self._work(task, feed, backfill, checkpoint, journal)
         return feed.positions

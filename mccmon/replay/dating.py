@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from mccmon.base.arrays import Ints
-from mccmon.events import ABSENT, Events
+from mccmon.base.time import NO_TIME
+from mccmon.events import Events
 from mccmon.order import Run
+from mccmon.state.dating import dated_runs
 from mccmon.state.spill import Spill
 
 UNTIMED = 0
-"""The time that decoding gives a row when no row before it has one."""
+"""The time that decoding gives all rows of a batch when none in it or before it has one."""
 
 
 class Dating:
@@ -28,50 +29,39 @@ class Dating:
     def add(self, file: str, source: str, batches: Iterable[Events]) -> None:
         """A file's leading rows take the first time that follows, also from a later batch."""
         leading: list[Callable[[], Events]] = []
-        undated: list[Callable[[], Events]] = []
         for events in filter(len, batches):
-            if not events.time.any():
-                leading.append(self._kept(events))
+            if (first := int(events.arrival[0])) == UNTIMED:
+                leading.append(partial(self._spill.keep(events), slice(0, len(events))))
                 continue
-            if (untimed := (events.time == UNTIMED) | (events.label_time == UNTIMED)).any():
-                undated.append(self._kept(events[untimed]))  # Some programs write 0 for "unknown".
-                events = events[~untimed]
-            if len(events):
-                for read in leading:
-                    self._spill.add(source, _dated(read(), events.time[0], events.time[0]))
-                leading.clear()
-                self._spill.add(source, events)
-        for read in (*undated, *leading):
+            for read in leading:
+                self._spill.add(source, _dated(read(), first, first))
+            leading.clear()
+            self._spill.add(source, events)
+        for read in leading:
             self.untimed_files[file] = None
             self._waiting.append((source, read))
 
     def runs(self) -> list[Run]:
-        """Beside files that have times, predictions without one come first, and outcomes last."""
+        """Beside files that have times, predictions without one come first.
+
+        An outcome without one takes its prediction's, or else comes last.
+        """
         timed = self._spill.runs()
-        if not self._waiting:
-            return timed
         self.timeless = not timed
         first = min((int(run.block_starts[0]) for run in timed), default=UNTIMED)
         last = max(
             (int(run.read(slice(run.size - 1, run.size)).arrival[0]) for run in timed), default=UNTIMED
         )
         for source, read in self._waiting:
-            self._spill.add(source, _dated(read(), first, last) if timed else read())
-        return self._spill.runs()
-
-    def _kept(self, events: Events) -> Callable[[], Events]:
-        return partial(self._spill.keep(events), slice(0, len(events)))
+            events = read()
+            # Where nothing has a time, no outcome need look for its prediction's.
+            self._spill.add(
+                source, _dated(events, first, last) if timed else replace(events, time=events.arrival)
+            )
+        return dated_runs(self._spill)
 
 
 def _dated(events: Events, predicted_at: int, labelled_at: int) -> Events:
-    labels = events.actual.codes != ABSENT
-    return replace(
-        events,
-        time=_or(events.time, predicted_at),
-        label_time=_or(events.label_time, labelled_at),
-        arrival=_or(events.arrival, np.where(labels, labelled_at, predicted_at)),
-    )
-
-
-def _or(times: Ints, otherwise: Ints | int) -> Ints:
-    return np.where(times == UNTIMED, otherwise, times)
+    """Undated outcomes stay marked as such. The spill works out the arrivals."""
+    time = np.where(events.time == NO_TIME, NO_TIME, predicted_at)
+    return replace(events, time=time, label_time=np.full(len(events), labelled_at))

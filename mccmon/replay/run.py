@@ -86,7 +86,7 @@ def replay(
             )
         if not (runs := dating.runs()):
             raise BadInput(_why_nothing(files, task))
-        notes = wanted.notes() + ([_untimed_note([*dating.untimed_files])] if dating.untimed_files else [])
+        notes = wanted.notes() + ([_untimed_note(dating)] if dating.untimed_files else [])
         # If no event has a time, none will pass either, and so predictions start out as settled.
         age = _settled_age(task.settings) if dating.timeless else 0
         prepared = ahead(_prepared(stretches(runs), age, remember_all))
@@ -134,10 +134,15 @@ def _prepared(stretches: Iterable[Parts], age: int, with_ids: bool) -> Iterator[
     return ([(source, prepared(events)) for source, events in pieces] for pieces in stretches)
 
 
-def _untimed_note(files: Sequence[str]) -> str:
+def _untimed_note(dating: Dating) -> str:
+    effect = (
+        "every time window holds all pairs"
+        if dating.timeless
+        else "an outcome there counts at its prediction's time, and a prediction at the start"
+    )
     return (
-        f"{listing(files, 1)}: no times were found, so predictions count from the start and outcomes at the "
-        "end. For time windows and alert history, name their field with `fields.timestamp`."
+        f"{listing([*dating.untimed_files], 1)}: no times were found, so {effect}. "
+        "If a field does hold them, name it with `fields.timestamp`."
     )
 
 

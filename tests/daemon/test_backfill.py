@@ -1,12 +1,14 @@
 """History in no order, beside a stream that has one."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
 from mccmon.base.errors import Failure
+from mccmon.base.time import NO_TIME
 from mccmon.daemon import backfill
 from mccmon.daemon.backfill import Backfill
 from mccmon.daemon.feed import Delivery
@@ -24,10 +26,10 @@ def delivery(progress, times=(), watermark=None, source="file", **more):
     return Delivery([(source, decoded)], progress, watermark, [])
 
 
-def handed_on(folder, *deliveries):
+def handed_on(folder, *deliveries, clock=NO_TIME):
     """Each delivery that comes out, and whether a checkpoint could follow it."""
     coming, found = [*deliveries], []
-    with closing(Backfill(lambda _: coming.pop(0), partial(Spill, folder, Limits()))) as ordered:
+    with closing(Backfill(lambda _: coming.pop(0), partial(Spill, folder, Limits()), clock)) as ordered:
         while coming or ordered.holding:
             found.append((ordered.poll(0), not ordered.holding))
     return found
@@ -63,6 +65,21 @@ def test_rows_of_one_time_keep_the_order_of_their_file(tmp_path, monkeypatch):
     found = handed_on(tmp_path, *parts, delivery(Progress.LIVE, watermark=9))
     batches = [decoded.events.score for each, _ in found for _, decoded in each.decoded]
     assert np.concatenate(batches).tolist() == [*range(300_000)]
+
+
+@pytest.mark.parametrize(("clock", "dated"), [(NO_TIME, [10, 30, 99]), (20, [20, 30, 99])])
+def test_an_undated_outcome_takes_its_first_predictions_time_but_none_before_a_restart(
+    tmp_path, clock, dated
+):
+    predictions = bulk(np.array([1, 2, 1]), np.array([10, 30, 40]), np.ones(3, bool))
+    outcomes = replace(
+        bulk(np.array([3, 2, 1]), np.full(3, 99), actual=np.ones(3, bool)), time=np.full(3, NO_TIME)
+    )
+    parts = [("labels", Decoded(outcomes, 3, 0, (), {})), ("log", Decoded(predictions, 3, 0, (), {}))]
+    history = Delivery(parts, Progress.BACKFILL, None, [])
+    found = handed_on(tmp_path, history, delivery(Progress.LIVE, watermark=100), clock=clock)
+    (labels,) = [events for each, _ in found for source, events in each.events if source == "labels"]
+    assert (labels.id.tolist(), labels.label_time.tolist()) == (outcomes.id[::-1].tolist(), dated)
 
 
 def test_history_does_not_wait_for_good_for_a_source_that_is_down(tmp_path, monkeypatch):

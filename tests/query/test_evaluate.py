@@ -86,7 +86,7 @@ def test_importing_the_package_loads_none_of_this():
 
 def test_messages_name_keywords_and_no_flags():
     table = pd.DataFrame({"label": [0, 1], "prediction": [0, 1]})
-    with pytest.warns(UserWarning, match="name their field with `timestamp=`"):
+    with pytest.warns(UserWarning, match="name it with `timestamp=`"):
         mccmon.evaluate(table)
     with pytest.raises(BadInput, match="Correct `score=`"):
         mccmon.evaluate(table, score="p")

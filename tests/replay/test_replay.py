@@ -210,10 +210,30 @@ def test_a_rows_outcome_keeps_the_rows_model():
     assert (ran.cells("x"), ran.cells("y")) == ({("1", "1"): 1}, {("0", "1"): 1})
 
 
-def test_outcomes_without_times_count_at_the_end():
+@pytest.mark.parametrize("files", [["o.csv", "p.csv"], ["zeros.csv", "p.csv"], ["both.jsonl"]])
+def test_outcomes_without_times_give_the_windows_and_alerts_of_the_joined_file(files, monkeypatch):
+    monkeypatch.setattr("mccmon.state.dating._IDS_AT_ONCE", 100)
+    outcomes = [{"id": n, "label": n % 2 if n < 800 else n // 2 % 2} for n in range(1200)]
+    predictions = [
+        {"id": n, "prediction": n % 2, "timestamp": at("10:00", day=1 + n // 400)} for n in range(1200)
+    ]
+    joined = run(
+        save("a.csv", [p | o for p, o in zip(predictions, outcomes, strict=True)]), "--alert-below", 0.3
+    )
+    save("p.csv", predictions)
+    save("o.csv", outcomes)
+    save("zeros.csv", [each | {"timestamp": 0} for each in outcomes])
+    save("both.jsonl", predictions + outcomes)
+    apart = run(*files, "--alert-below", 0.3)
+    assert [change["alert"] for change in joined.task["history"]].count("low") == 1
+    assert (apart.task["models"], apart.task["history"]) == (joined.task["models"], joined.task["history"])
+
+
+def test_an_outcome_without_a_time_corrects_one_that_has_a_time():
     save("p.csv", [{"id": n, "prediction": 1, "timestamp": at("10:00", day=n)} for n in (1, 9)])
-    ran = run(save("o.csv", [{"id": 1, "label": 1}]), "p.csv")
-    assert ran.cells(window="1h") == {("1", "1"): 1}
+    save("first.csv", [{"id": 1, "label": 0, "timestamp": at("10:00", day=2)}])
+    ran = run(save("o.csv", [{"id": 1, "label": 1}, {"id": 5, "label": 0}]), "first.csv", "p.csv")
+    assert (ran.cells(), ran.cells(window="1h")) == ({("1", "1"): 1}, {})
     assert "o.csv: no times were found" in ran.err
 
 

@@ -29,7 +29,7 @@ class Timing:
         `columns` holds `timestamp`, and perhaps `label_timestamp`.
         """
         time, label_time = self._own(columns, rejects, now)
-        untimed = time == NO_TIME
+        untimed, undated = time == NO_TIME, (label_time == NO_TIME) & ~predicts
         if np.count_nonzero(untimed & rejects.kept):
             given = np.full(len(time), part.time) if isinstance(part, Rows) else rejects.by_event(part.time)
             given = np.where(given > now + _CLOCK_TOLERANCE, now, given)
@@ -44,7 +44,7 @@ class Timing:
             self.last_time = int(time[last])
         if isinstance(part, Messages) and part.arrival is not None:
             return time, label_time, rejects.by_event(part.arrival)
-        return time, label_time, np.where(predicts, time, label_time)
+        return np.where(undated, NO_TIME, time), label_time, np.where(predicts, time, label_time)
 
     def _own(self, columns: dict[str, Values], rejects: Rejects, now: int) -> tuple[Ints, Ints]:
         result = []
