@@ -64,24 +64,38 @@ def effects_of(slope: Floats, parts: Bucketed) -> Floats:
 
     batch, owner = buckets.batches(size)
     batch_pairs = sums(batch, buckets.pairs, len(owner))
-    left_in = 1 - batch_pairs / sums(owner, batch_pairs, size)[owner]
-    degrees = np.bincount(owner, minlength=size) - 1
+    pairs, degrees = sums(owner, batch_pairs, size), np.bincount(owner, minlength=size) - 1
+    even_buckets = pairs**2 / sums(buckets.matrix, buckets.pairs**2, size)
 
-    def ratio_of(pull: Floats) -> Floats:
-        return sums(owner, sums(batch, pull, len(owner)) ** 2 / left_in, size) / independent
+    def ratio_of(pull: Floats, pairs_in: Floats, matrix: Ints) -> Floats:
+        return sums(matrix, pull**2 / (1 - pairs_in / pairs[matrix]), size) / independent
 
-    ratio, by_chance = ratio_of(pull), 1 + 2 * np.sqrt(2 / degrees)
-    if (ratio > by_chance).any():
+    def ratio_and_effect(pull: Floats) -> tuple[Floats, Floats]:
+        """Batches hold long sessions whole. Buckets are many, and so tell short ones from chance sooner."""
+        by_batch = ratio_of(sums(batch, pull, len(owner)), batch_pairs, owner)
+        by_bucket = ratio_of(pull, buckets.pairs, buckets.matrix)
+        is_chance = (by_batch <= _by_chance(degrees)) & (by_bucket <= _by_chance(even_buckets - 1))
+        return by_batch, np.where(is_chance, 1, np.maximum(by_batch, by_bucket))
+
+    ratio, effect = ratio_and_effect(pull)
+    if (effect > 1).any():
         # A model that has just failed also makes batches differ, and that must not hide the failure.
-        rest = ratio_of(buckets.without_a_step(pull, buckets.add_up(cells.weight), size))
-        ratio = np.where((ratio - rest) * (degrees - 2) > _CLEAR_STEP * rest, rest, ratio)
-    ratio[degrees + 1 < LEAST_BATCHES] = np.nan
+        rest, of_rest = ratio_and_effect(buckets.without_a_step(pull, buckets.add_up(cells.weight), size))
+        is_step = (effect > 1) & ((ratio - rest) * (degrees - 2) > _CLEAR_STEP * rest)
+        effect = np.where(is_step, of_rest, effect)
+    effect[degrees + 1 < LEAST_BATCHES] = np.nan
     # A few sessions may pull nowhere, cancel or look like a step, but they still come in lumps.
     lump = _overdispersion(cells, batch[buckets.of_cell], batch_pairs, owner)
-    are_few = (lump > by_chance) & (cells.minority < _FEW_SESSIONS * lump)
-    ratio = np.where(are_few, np.fmax(ratio, lump), ratio)
+    are_few = (lump > _by_chance(degrees)) & (cells.minority < _FEW_SESSIONS * lump)
+    effect = np.where(are_few, np.fmax(effect, lump), effect)
     # A variance from few batches is itself unsure. This is about the square of Student's t over 1.96.
-    return np.where(ratio <= by_chance, 1, ratio * (1 + 3 / degrees))
+    return np.where(effect == 1, 1, effect * (1 + 3 / degrees))
+
+
+def _by_chance(degrees: Floats | Ints) -> Floats:
+    """The ratio of variances that chance exceeds one time in 200 (Wilson and Hilferty's form of χ²)."""
+    variance = 2 / (9 * degrees)
+    return (1 - variance + 2.576 * np.sqrt(variance)) ** 3
 
 
 def _overdispersion(cells: Matrices, batch: Ints, batch_pairs: Floats, owner: Ints) -> Floats:

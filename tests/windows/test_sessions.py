@@ -49,8 +49,13 @@ def test_intervals_hold_the_truth_about_95_times_in_100_where_plain_ones_do_not(
     assert 0.92 <= share_held(widened(cells, effects)) <= 0.98
 
 
-def test_independent_pairs_nearly_always_keep_their_plain_interval():
-    assert (simulated_windows(session=1)[1] == 1).mean() > 0.93
+def test_sessions_too_short_for_a_few_batches_to_show_are_allowed_for():
+    assert share_held(widened(*simulated_windows(session=1.5, size=1_200))) >= 0.93
+
+
+@pytest.mark.parametrize("size", [1_200, 7_200])
+def test_independent_pairs_nearly_always_keep_their_plain_interval(size):
+    assert (simulated_windows(session=1, size=size)[1] == 1).mean() > 0.98
 
 
 @pytest.mark.parametrize("window", ["24h", "7d", "last_1000", "all"])
