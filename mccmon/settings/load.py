@@ -14,7 +14,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 
 from mccmon.base.errors import BadInput
 from mccmon.settings.root import DEFAULT_TASK, Environment, Settings
-from mccmon.settings.values import section_in
+from mccmon.settings.values import keys_of, section_in, sections_from
 from mccmon.settings.yaml_file import read_yaml
 
 _MOST_ERRORS = 10
@@ -130,11 +130,7 @@ def _explain(details: ErrorDetails, layers: dict[str, Layer]) -> str:
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     cause = _PLAINER.get(details["type"]) or details["msg"].removeprefix("Value error, ").rstrip(".")
     if details["type"] == "extra_forbidden":
-        known = _keys_beside(location)
-        close = get_close_matches(str(location[-1]), known, n=1)
-        cause = "unknown key. " + (
-            f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(known)}"
-        )
+        cause = f"unknown key. {_remedy(str(location[-1]), _keys_beside(location))}"
     if _STARTS_WITH_A_PLACE.match(cause):
         location = (*location, *re.findall(r"[a-z_]+", cause)[:1])
         place = f"{place}.{cause.split(': ')[0]}".lstrip(".")
@@ -142,6 +138,15 @@ def _explain(details: ErrorDetails, layers: dict[str, Layer]) -> str:
     # The layer that reaches furthest along the place is the one that put it there.
     origin = max(reversed(layers), key=lambda name: _reach(layers[name], location))
     return f"{origin}: {place}: {cause}" + ("" if cause.endswith("?") else ".")
+
+
+def _remedy(key: str, known: list[str]) -> str:
+    """An unknown key may be misplaced, misspelled or neither."""
+    homes = [path for path, section in sections_from(Settings) if key in keys_of(section)]
+    places = " or ".join(f"under `{path}`" if path else "at the top level" for path in homes)
+    hints = [f"It belongs {places}."] if homes else []
+    hints += [f"Did you mean `{close}`?" for close in get_close_matches(key, known, n=1)]
+    return " ".join(hints).rstrip(".") or f"Use one of: {', '.join(known)}"
 
 
 def _reach(layer: Any, location: Sequence[int | str]) -> int:
@@ -156,4 +161,4 @@ def _keys_beside(location: Sequence[int | str]) -> list[str]:
     for previous, part in zip((None, *location), location[:-1], strict=False):
         if previous != "tasks" and part in section.model_fields:
             section = section_in(section.model_fields[str(part)].annotation) or section
-    return [field.alias or name for name, field in section.model_fields.items()]
+    return [*keys_of(section)]

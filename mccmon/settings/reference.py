@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from mccmon.settings.root import Settings
-from mccmon.settings.values import section_in
+from mccmon.settings.values import keys_of, sections_from
 
 _INTRODUCTION = """\
 # Settings
@@ -28,24 +28,21 @@ commented examples.
 
 
 def reference() -> str:
-    return "\n".join([_INTRODUCTION, *_tables("", Settings, set())])
+    return "\n".join([_INTRODUCTION, *_tables()])
 
 
-def _tables(path: str, section: type[BaseModel], seen: set[type[BaseModel]]) -> Iterator[str]:
-    fields = {field.alias or name: field for name, field in section.model_fields.items()}
-    rows = [
-        f"| `{key}` | {_default(field)} | {_meaning(field)} |\n"
-        for key, field in fields.items()
-        if field.description
-    ]
-    if rows:
-        heading = f"`{path.rstrip('.')}`" if path else "Top level"
-        yield f"## {heading}\n\n| key | default | meaning |\n|---|---|---|\n{''.join(rows)}"
-    for key, field in fields.items():
-        if (inner := section_in(field.annotation)) and inner not in seen:
-            seen.add(inner)
-            parts: dict[object, str] = {dict: ".NAME", tuple: "[]"}
-            yield from _tables(f"{path}{key}{parts.get(get_origin(field.annotation), '')}.", inner, seen)
+def _tables() -> Iterator[str]:
+    seen = set()
+    for path, section in sections_from(Settings):
+        rows = [
+            f"| `{key}` | {_default(field)} | {_meaning(field)} |\n"
+            for key, field in keys_of(section).items()
+            if field.description
+        ]
+        if rows and section not in seen:
+            heading = f"`{path}`" if path else "Top level"
+            yield f"## {heading}\n\n| key | default | meaning |\n|---|---|---|\n{''.join(rows)}"
+        seen.add(section)
 
 
 def _default(field: FieldInfo) -> str:

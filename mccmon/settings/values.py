@@ -1,8 +1,10 @@
 """The kinds of value that settings are made of."""
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 from mccmon.base.time import parse_duration
 
@@ -28,6 +30,20 @@ def section_in(annotation: Any) -> type[Section] | None:
     if not get_args(annotation) and isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(section_in, get_args(annotation))), None)
+
+
+def keys_of(section: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
+def sections_from(section: type[BaseModel], path: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
+    """This section and all within it, each with its path, such as `tasks.NAME.sources[]`."""
+    yield path, section
+    parts: dict[object, str] = {dict: ".NAME", tuple: "[]"}
+    for key, field in keys_of(section).items():
+        if inner := section_in(field.annotation):
+            part = parts.get(get_origin(field.annotation), "")
+            yield from sections_from(inner, f"{path}.{key}{part}".lstrip("."))
 
 
 def _duration(value: Any) -> int:

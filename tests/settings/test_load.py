@@ -94,6 +94,8 @@ def test_a_file_saved_on_windows_loads(load, encoding):
             "tasks: {t: {sources: [{topic: a, fields: {prediction: Label}}]}}",
             'tasks.t.sources[0].fields.label: the prediction and the label would both be read from "label"',
         ),
+        ("classes: [a, b]", "mccmon.yaml: classes: unknown key. It belongs under `tasks.NAME`"),
+        ("tasks: {t: {listen: 80}}", "tasks.t.listen: unknown key. It belongs at the top level."),
         ("_env_file: x", "mccmon.yaml: _env_file: unknown key."),
         ("tasks: {t: {windows: [1x]}}", 'tasks.t.windows[0]: "1x" is not a duration.'),
         ("tasks: {t: {windows: 1h}}", "tasks.t.windows: this takes a list"),
