@@ -5,6 +5,7 @@ import io
 import json
 from datetime import datetime
 
+import numpy as np
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
@@ -122,9 +123,13 @@ def test_a_number_is_asked_about_in_bands_and_other_columns_by_their_flags(tmp_p
     ]
 
 
-def test_the_table_shows_thresholds_unrounded(file):
-    exact = [row["threshold"] for row in records(file, "--thresholds")]
-    assert [line.split()[1] for line in invoke("query", file, "--thresholds").out.splitlines()[1:]] == exact
+def test_the_table_shows_each_threshold_as_a_short_condition_that_is_exact(file):
+    shown = [line.split()[1:3] for line in invoke("query", file, "--thresholds").out.splitlines()[1:]]
+    assert [">=", "0.25"] in shown
+    assert [">", "0.5625"] in shown
+    for (sign, number), row in zip(shown, records(file, "--thresholds"), strict=True):
+        lowest = np.nextafter(np.float32(number), np.float32("inf")) if sign == ">" else np.float32(number)
+        assert lowest == np.float32(row["threshold"])
 
 
 def test_a_table_of_means_over_the_classes_says_so(tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 from rich.cells import cell_len
 
 from mccmon.base.text import listing, printable
@@ -72,6 +73,11 @@ def _shown(column: str, value: Any) -> str:
     if isinstance(value, bool):
         return "*" * value
     if isinstance(value, float):
-        # A rounded threshold would put the scores that equal it on the wrong side.
-        return str(value) if column == "threshold" else f"{value:.4f}"
+        return _condition(value) if column == "threshold" else f"{value:.4f}"
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)
+
+
+def _condition(threshold: float) -> str:
+    """The shorter of two exact spellings. Rounding would put some scores on the wrong side."""
+    lowest, next_below = str(threshold), str(np.nextafter(np.float32(threshold), np.float32("-inf")))
+    return f"> {next_below}" if len(next_below) < len(lowest) else f">= {lowest}"
