@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mccmon.base.errors import BadInput
 from mccmon.decode.paths.mapping import EASILY_MISSED, FieldFinder
-from mccmon.decode.paths.needed import columns_are, fields_found, sides_of, slice_fields
+from mccmon.decode.paths.needed import columns_and_remedy, fields_found, sides_of, slice_fields
 from mccmon.decode.preview import preview
 from mccmon.decode.rejects import Rejects
 from mccmon.replay.inputs import Overrides
@@ -71,7 +71,7 @@ class Wanted:
         ]
         for path, remedy in self._unseen.values():
             if not self._json_files:
-                raise BadInput(f'No file has a column "{path}". {columns_are(self._columns)} {remedy}.')
+                raise BadInput(f'No file has a column "{path}". {columns_and_remedy(self._columns, remedy)}.')
             notes.append(f'No field "{path}" was found in the rows sampled. {remedy}.')
         return notes
 

@@ -364,6 +364,7 @@ def test_the_table_says_which_rows_were_rejected_and_why():
         ("", "there are no rows"),
         ("prediction,label\n", "there are no rows"),
         ("guess,truth\n1,1\n", "The columns are 'guess', 'truth'"),
+        ("prediction  label\n----------  -----\n1           1\n", "no separator was found"),
         ("id,prediction,truth\na,1,1\n", "'truth'. Name the right one with --label"),
         ("prediction,label\n0.2,1\n0.4,1\n", "none of the 2 rows could be used.\n2 rejected (fraction)"),
     ],

@@ -4,7 +4,7 @@ Fields are named as under `fields` in the settings: `id`, `label`, `slices.count
 """
 
 import glob
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Collection, Iterator, Set
 from itertools import islice
 from pathlib import Path
 
@@ -43,8 +43,15 @@ def fields_needed(present: Set[str], source: SourceSettings, task: TaskSettings)
     return needed | {*slice_fields(task)} if "prediction" in sides else needed
 
 
-def columns_are(names: Iterable[str]) -> str:
-    return f"The columns are {', '.join(map(repr, islice(names, _MOST_COLUMNS)))}."
+def columns_and_remedy(names: Collection[str], remedy: str) -> str:
+    """What to tell someone whose table lacks a column."""
+    listed = ", ".join(map(repr, islice(names, _MOST_COLUMNS)))
+    if len(names) == 1:
+        return (
+            f"The only column is {listed}. If there should be more, no separator was found: save the table "
+            f"as CSV, with commas, semicolons, tabs or |. Otherwise, {remedy[0].lower()}{remedy[1:]}"
+        )
+    return f"The columns are {listed}. {remedy}"
 
 
 def require_columns(part: Rows, finder: FieldFinder, source: SourceSettings, task: TaskSettings) -> None:
@@ -64,7 +71,7 @@ def require_columns(part: Rows, finder: FieldFinder, source: SourceSettings, tas
         )
 
     for column, remedy in _missing_columns(has, finder, source, task):
-        raise BadInput(f'{part.name}: there is no column "{column}". {columns_are(names)} {remedy}')
+        raise BadInput(f'{part.name}: there is no column "{column}". {columns_and_remedy(names, remedy)}')
 
 
 def _missing_columns(
