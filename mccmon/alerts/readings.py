@@ -138,6 +138,11 @@ def _read(rule: AlertRule, view: View, window: str) -> tuple[Ints, Floats]:
         pairs, effects = coverage.judged(window, breakdown), view.effects.of(window, breakdown)
         keys, value, evidence, bounds = _Tested.of(rule, view, breakdown, pairs, effects)
         model = keys >> 32
+        if coverage.selective and window in view.lengths:
+            # A late lot of labels can fill a window that has too few predictions to scale them up to.
+            matrix = (breakdown.model << 16 | breakdown.value).searchsorted(keys >> 16)
+            most = np.where(np.isin(model, [*coverage.selective]), breakdown.predicted[matrix], np.inf)
+            evidence = np.minimum(evidence, most)
         usable = (evidence >= LEAST_EVIDENCE) & ~np.isin(model, [*view.diagnosis.spoiled(window)])
         tests = np.bincount(model, usable).astype(int).tolist()
         lower, upper = bounds(np.array([_reach(count) for count in tests])[model])

@@ -119,17 +119,18 @@ def test_a_surge_of_one_class_whose_labels_are_yet_to_come_is_not_selective():
     assert not task.snapshot().view.coverage.selective
 
 
-@pytest.mark.parametrize("labelled", [1, 0.5])
-@pytest.mark.parametrize("wait", [SECOND, 12 * HOUR, 2 * DAY])
-def test_labels_that_come_in_one_late_lot_are_not_selective_and_a_breach_fires(wait, labelled):
+@pytest.mark.parametrize(("flagged", "others"), [(1, 1), (0.5, 0.5), (1, 0.3)])
+@pytest.mark.parametrize("wait", [SECOND, HOUR // 2, 12 * HOUR, 2 * DAY])
+def test_one_late_lot_of_labels_shows_a_breach_and_is_selective_only_if_review_was(wait, flagged, others):
     rng, ids = np.random.default_rng(1), np.arange(3_000)
     times, actual = moment("10:00") + ids * 150 * SECOND, rng.random(len(ids)) < 0.25
     score = (0.3 + 0.35 * actual + rng.normal(0, 0.18, len(ids))).clip(0, 1)
     task = Timeline(alerts=[{"name": "low", "below": 0.9}], drift={"enabled": False})
-    lot = bulk(ids, np.full(len(ids), times[-1] + wait), actual=actual)[rng.random(len(ids)) < labelled]
+    seen = rng.random(len(ids)) < np.where(score >= 0.5, flagged, others)
+    lot = bulk(ids, np.full(len(ids), times[-1] + wait), actual=actual)[seen]
     task.feed(bulk(ids, times, score >= 0.5, score=score), lot)
     task.task.evaluate()
-    assert not task.snapshot().view.coverage.selective
+    assert bool(task.snapshot().view.coverage.selective) == (flagged != others)
     assert task.alert("low").firing
 
 
