@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -55,8 +56,8 @@ class Counting(Composite):
         return self._delays.value
 
     def totals(self) -> Totals:
-        waiting = self.join.status().waiting_outcomes
-        return Totals(self.intake.totals, self.intake.latest, self.counters.totals(), waiting)
+        intake = self.intake
+        return Totals(intake.totals, intake.latest, self.counters.totals(), self.join.waiting_outcomes)
 
     def queue(self, parts: Parts, earliest: int, latest: int) -> Queue:
         """The events in order of arrival, each taken to have arrived between these two times."""
@@ -70,7 +71,7 @@ class Counting(Composite):
         predictions, outcomes = np.flatnonzero(has_prediction[order]), np.flatnonzero(has_outcome[order])
         label_times = np.concatenate([events.label_time for events in batches]).take(order.take(outcomes))
         arrivals = ArrivalTimes(times.take(predictions), times.take(outcomes), label_times)
-        return Queue(times, arrivals, lambda part: self._count(admitted, order[part]))
+        return Queue(times, arrivals, partial(self._count, admitted, order))
 
     def load(self, parts: Parts, now: int) -> list[Observations]:
         """Count events that come in no known order."""
@@ -148,14 +149,15 @@ class Counting(Composite):
             self._reject(source, "classes", refused.classes)
         return admitted
 
-    def _count(self, admitted: Arrivals, order: Ints, overrule: bool = False) -> Iterator[Observations]:
-        counts = self.counts
-        for changes in self.join.read(admitted, order, counts.clock, overrule):
-            delta = counts.windows.add(changes, counts.clock, counts.keeps_scores)
+    def _count(
+        self, admitted: Arrivals, order: Ints, part: slice = slice(None), overrule: bool = False
+    ) -> Iterator[Observations]:
+        counts, is_last = self.counts, part.stop in (None, len(order))
+        for changes in self.join.read(admitted, order[part], counts.clock, overrule):
+            delta = counts.add(changes, may_defer=not is_last)
             observations, delays = fresh_observations(changes, settling=bool(counts.settling.after))
             if len(delays):
                 self._delays.value = self.delays.plus(delays)
-            counts.history.add(changes, counts.keeps_scores)
             self.examples.note(changes, counts.settling.default)
             if self._tap:
                 self._tap(delta, observations)

@@ -12,8 +12,10 @@ from mccmon.alerts.view import View
 from mccmon.base.durable import Composite, Durable
 from mccmon.base.time import NEVER, NO_TIME
 from mccmon.diagnose.totals import PastTotals, Totals
+from mccmon.join.records import NONE
 from mccmon.windows.counts import Queue, TaskCounts
 from mccmon.windows.observations import Observations
+from mccmon.windows.tally import FIRST_SLICE
 
 
 class Alerting(Composite):
@@ -54,13 +56,13 @@ class Alerting(Composite):
             return
         if settled := self.counts.settle():
             self.board.observe(settled, self.counts.clock, settled=True)
-        view = self.view(sliced=export)
+        view = self.view(omit_from=NONE if export else FIRST_SLICE)
         self._past.note(view.totals, view.now)
         self.board.evaluate(view, export)
 
-    def view(self, sliced: bool = True) -> View:
+    def view(self, omit_from: int = NONE) -> View:
         counts = self.counts
-        names, cells = counts.vocabularies.freeze(), cache(partial(counts.cells, sliced=sliced))
+        names, cells = counts.vocabularies.freeze(), cache(partial(counts.cells, omit_from=omit_from))
         return View(
             counts.settings,
             counts.clock,
@@ -77,7 +79,7 @@ class Alerting(Composite):
     def _next_evaluation(self, queue: Queue, done: int) -> int:
         now = self.counts.clock
         scheduled = self._schedule.next_evaluation(now, queue.times[done:], self.board.windows_in_use)
-        return min(scheduled, self.counts.outages.next_stall(queue.arrivals.between(now, scheduled), now))
+        return self.counts.outages.next_stall(queue.arrivals, now, scheduled)
 
     def _count(self, queue: Queue, done: int, before: int) -> int:
         """Have counted what arrived before that time. Returns how much of the queue is then done."""

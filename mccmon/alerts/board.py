@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import msgspec
 
@@ -18,6 +19,7 @@ from mccmon.join.recoding import NamesInUse, Recoding
 from mccmon.settings.task import AlertRule
 from mccmon.windows.counts import TaskCounts
 from mccmon.windows.observations import Observations
+from mccmon.windows.tally import SCORE
 
 HISTORY_LENGTH = 1_000
 
@@ -41,6 +43,7 @@ class Board(Composite):
         self._settings = counts.settings
         self._vocabularies = counts.vocabularies
         self._outages = counts.outages
+        self._unscored_cells = lambda window: counts.cells(window, omit_from=SCORE)
         self._last = Document("alerts/looks", _LastEvaluation, _LastEvaluation())
         self._exported = Document("alerts/exported", tuple[Alert, ...], ())
         self._history = Document("alerts/history", tuple[Transition, ...], ())
@@ -156,8 +159,9 @@ class Board(Composite):
 
     def _alerts(self, view: View, export: bool, thorough: bool) -> Iterator[Alert]:
         present, last = self._late.left_out_of(view), self._last.value
+        unscored = self._late.left_out_of(replace(view, cells=self._unscored_cells))
         for threshold in self._thresholds:
-            if thorough or last.selective or not threshold.is_clear(present):
+            if thorough or last.selective or not threshold.is_clear(unscored):
                 last.selective = bool(present.coverage.selective)
                 yield from threshold.evaluate(present)
         if export:

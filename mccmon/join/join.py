@@ -112,6 +112,10 @@ class Join:
         """Everything that was counted at a later time still has its entry."""
         return int(self._counters["unremembered"])
 
+    @property
+    def waiting_outcomes(self) -> int:
+        return int(self._counters["waiting_outcomes"])
+
     def count_as(self, layout: Layout, champion: int = NONE, challenger: int = NONE) -> None:
         """Give the entries the columns of this layout, and count by its rules from now on.
 

@@ -130,3 +130,8 @@ class Changes:
 
     records: Records
     slices: Ints
+
+    def concat(*parts: "Changes") -> "Changes":
+        """A copy, which stays valid. It is made as plain bytes, since that is several times sooner."""
+        records = np.concatenate([part.records.view(np.uint8) for part in parts]).view(CHANGE)
+        return Changes(records, np.concatenate([part.slices for part in parts]))

@@ -11,7 +11,7 @@ from mccmon.base.time import MINUTE, NO_TIME, SECOND
 from mccmon.events import Coded
 from mccmon.join.names import Vocabularies
 from mccmon.join.recoding import KeyedByCode, NamesInUse, Recoding
-from mccmon.join.records import CODES, NONE
+from mccmon.join.records import CODES, NONE, Changes
 from mccmon.settings.changes import COUNTED_UNDER, ChangeNote, CountedUnder, SettingsChange
 from mccmon.settings.classes import class_name
 from mccmon.settings.task import AS_PREDICTED, TaskSettings
@@ -21,12 +21,14 @@ from mccmon.windows.observations import Observations, settled_observations
 from mccmon.windows.outages import ArrivalTimes, Outages
 from mccmon.windows.silence import Settling
 from mccmon.windows.tally import COMPARISON, FIRST_SLICE, SCORE, recoded, select
+from mccmon.windows.window import Delta
 from mccmon.windows.windows import Windows
 
 _BETWEEN_RELEASES = MINUTE
 """Searching for idle names reads the whole join, so junk must not set it off for every batch."""
 _TIMELINES_LAST = 2 * SECOND
 _MOST_NOTES = 200
+_MOST_DEFERRED = 2**15
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,9 @@ class TaskCounts(Composite):
         self.history = History(settings, vocabularies, lambda: self.clock, self._history_size)
         self.followers: list[KeyedByCode] = [self.history]
         """The other parts of the task that keep something by the code of a name."""
+        self._deferred: list[Changes] = []
+        """What the history and the `last_N` windows have yet to take. It is empty between batches."""
+        self._deferred_length = 0
         self._clock = Document("clock", int, NO_TIME)
         self._released = Document("names/released", int, NO_TIME)
         self._counted_under = Document(COUNTED_UNDER, CountedUnder, CountedUnder.of(settings))
@@ -111,6 +116,15 @@ class TaskCounts(Composite):
         self.outages.observe(arrivals)
         yield from queue.count(part)
 
+    def add(self, changes: Changes, may_defer: bool) -> Delta:
+        """A backlog comes in small parts, and what is seldom read between them takes many parts at once."""
+        self._deferred_length += len(changes.records)
+        if may_defer and self._deferred_length < _MOST_DEFERRED:
+            self._deferred.append(Changes.concat(changes))
+        else:
+            self._catch_up(changes)
+        return self.windows.add_by_time(changes, self.clock, self.keeps_scores)
+
     def count_unordered(self, queue: Queue) -> Iterable[Observations]:
         """Count events whose partners may be yet to come, so that silence means nothing for now."""
         self.settling.suspend()
@@ -129,8 +143,10 @@ class TaskCounts(Composite):
             return None
         return settled_observations(rows, lifetime.step, len(self.settings.slices))
 
-    def cells(self, window: str, sliced: bool = True) -> Cells:
-        return self.windows.cells(window, self.clock, sliced)
+    def cells(self, window: str, omit_from: int = NONE) -> Cells:
+        if window in self.windows.newest:
+            self._catch_up()
+        return self.windows.cells(window, self.clock, omit_from)
 
     def timelines(self) -> dict[str, Timeline]:
         """They cost more than the cells do, so they may be a few seconds old."""
@@ -164,6 +180,14 @@ class TaskCounts(Composite):
         """They are then as they were stored, under the old settings, until `follow`."""
         super().restore(stored)
         self.settling.after = self.counted_under.layout.settle_after or 0
+
+    def _catch_up(self, *more: Changes) -> None:
+        parts = [*self._deferred, *more]
+        for changes in [Changes.concat(*parts)] if len(parts) > 1 else parts:
+            self.history.add(changes, self.keeps_scores)
+            for window in self.windows.newest.values():
+                window.add(changes, self.clock)
+        self._deferred, self._deferred_length = [], 0
 
     def _recode(self, recoding: Recoding) -> None:
         self._timelines = NO_TIME, {}

@@ -67,7 +67,7 @@ class _Cadence(msgspec.Struct):
     def observe(self, times: Ints) -> None:
         if not self.events:
             self.first = self.last = int(times[0])
-        day, gap = int(times[-1]) // DAY, max(int(times[0]) - self.last, int(np.diff(times).max(initial=0)))
+        day, gap = int(times[-1]) // DAY, int((times[1:] - times[:-1]).max(initial=times[0] - self.last))
         self.longest_gaps[day] = max(self.longest_gaps.get(day, 0), gap)
         if len(self.longest_gaps) > _DAYS_REMEMBERED:
             del self.longest_gaps[min(self.longest_gaps)]
@@ -133,7 +133,7 @@ class Outages(Composite):
                 log.resumed = int(times[0])
                 if cadence is log.outcomes and self._silence_is_a_label:
                     log.stalls.append((heard.time, log.resumed, heard.timeout))
-            cadence.observe(times.clip(cadence.last))
+            cadence.observe(np.maximum(times, cadence.last))
         if log.stalls:
             self._fill_stalls(np.sort(arrivals.label_times))
 
@@ -163,13 +163,13 @@ class Outages(Composite):
         if self._silence_is_a_label:
             log.gaps.append(span)
 
-    def next_stall(self, coming: ArrivalTimes, after: int) -> int:
-        """The first time past `after` at which a stall begins, if just these events are still to come."""
-        begins = NEVER
+    def next_stall(self, coming: ArrivalTimes, after: int, latest: int) -> int:
+        """When a stall begins past `after`, if just these events are to come, or else `latest`."""
+        begins = latest
         for cadence, times in self._by_kind(coming):
             last, timeout = self._last_heard(cadence)
-            if timeout < NEVER:
-                times = np.concatenate(([last], times, [NEVER]))
+            if timeout < NEVER and min(last, after) + timeout < latest:
+                times = np.concatenate(([last], times[slice(*times.searchsorted((after, latest)))], [NEVER]))
                 starts = times[:-1][np.diff(times) > timeout] + timeout
                 begins = min(begins, int(starts[starts > after].min(initial=NEVER)))
         return begins

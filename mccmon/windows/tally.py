@@ -165,7 +165,7 @@ def of_facets(rows: Records, wanted: Bools) -> Bools:
 
 def select(rows: Records, keep: Any) -> Records:
     """`rows[keep]`, several times sooner: a mask makes numpy copy structured rows field by field."""
-    return rows.take(np.flatnonzero(keep))
+    return rows.compress(keep)
 
 
 def summed(rows: Records, buckets: Ints) -> Records:
@@ -212,7 +212,7 @@ class Tally:
     def __init__(self, key: str = "", slots: int = 2**8) -> None:
         self.version = 0
         """Rises with every change."""
-        self._table = Table(key, np.empty(1, CELL))
+        self._table = Table(key, np.zeros(max(slots, 64) // 2, CELL))
         self._resize(max(slots, 64))
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from mccmon.base.arrays import Bools, Ints, Records
 from mccmon.base.durable import Composite, Document, Durable
 from mccmon.base.time import NEVER, NO_TIME, spell_duration
-from mccmon.join.records import Changes
+from mccmon.join.records import NONE, Changes
 from mccmon.stats.clustering import LEAST_BATCHES
 from mccmon.windows.cells import Cells, Timeline
 from mccmon.windows.silence import Settling
@@ -52,16 +52,13 @@ class Delta:
 class Window(Composite, ABC):
     def __init__(self, key: str, bucketed: Sequence[int] = ()) -> None:
         """`bucketed` names the facets whose intervals need their pairs bucket by bucket."""
-        facets = np.arange(max([FIRST_SLICE, *bucketed]) + 2)
-        self._bucketed, self._essential = (
-            np.isin(facets, bucketed),
-            np.isin(facets, bucketed) | (facets < FIRST_SLICE),
-        )
-        """By facet. The last element stands for all further ones."""
+        self._facets = np.arange(max([FIRST_SLICE, *bucketed]) + 2)
+        """The last stands for all further ones."""
+        self._bucketed = np.isin(self._facets, bucketed)
         self.tally = Tally(f"{key}/cells")
         self._detail = Document(f"{key}/detail", Detail, Detail.EVERYTHING)
         self._tidy_at = 0
-        self._cached: tuple[Hashable, Cells] = (None, Cells())
+        self._cached: tuple[Hashable, int, Cells] = (None, NONE, Cells())
         self._cells_held: int | None = None
 
     @property
@@ -84,13 +81,14 @@ class Window(Composite, ABC):
     def parts(self) -> Iterable[Durable]:
         return [self.tally, self._detail]
 
-    def cells(self, now: int, sliced: bool = True) -> Cells:
-        """Unless `sliced`, they may lack the slices that no alert watches, which are most of the work."""
-        state = self._state(now)
-        if self._cached[0] not in ((state, True), (state, sliced)):
-            self._cached = (state, sliced), self._sum(self._rows(sliced), now)
-            self._cells_held = len(self._cached[1].rows) if sliced else self._cells_held
-        return self._cached[1]
+    def cells(self, now: int, omit_from: int) -> Cells:
+        """They may lack the facets from `omit_from` on that no alert watches, which are most of the work."""
+        state, (cached_state, omitted_from, cells) = self._state(now), self._cached
+        if state != cached_state or omitted_from < omit_from:
+            cells = self._sum(self._rows(omit_from), now)
+            self._cached = state, omit_from, cells
+            self._cells_held = len(cells.rows) if omit_from == NONE else self._cells_held
+        return cells
 
     def tidy(self, now: int) -> None:
         """Drop the rows that can never count again, if they are many."""
@@ -131,9 +129,13 @@ class Window(Composite, ABC):
         """All that its cells depend on."""
         return self.tally.version
 
-    def _rows(self, sliced: bool) -> Records:
+    def _rows(self, omit_from: int) -> Records:
         rows = self.tally.rows
-        return rows if sliced or (kept := of_facets(rows, self._essential)).all() else select(rows, kept)
+        is_whole = omit_from == NONE or (left := self._left(rows, omit_from)).all()
+        return rows if is_whole else select(rows, left)
+
+    def _left(self, rows: Records, omit_from: int) -> Bools:
+        return of_facets(rows, self._bucketed | (self._facets < omit_from))
 
     def _add(self, rows: Records, buckets: Ints, now: int) -> None:
         buckets = self._kept(rows, buckets, now)
@@ -145,7 +147,7 @@ class Window(Composite, ABC):
             self.tidy(now)
 
     def _belong_to(self, detail: Detail, rows: Records) -> Bools:
-        return of_facets(rows, self._essential) & (detail is not Detail.NOTHING)
+        return self._left(rows, FIRST_SLICE) & (detail is not Detail.NOTHING)
 
     def _reduce_to(self, detail: Detail) -> bool:
         rows = self.tally.rows
@@ -156,7 +158,7 @@ class Window(Composite, ABC):
         return True
 
     def _replace(self, buckets: Ints) -> None:
-        self._cached = None, Cells()
+        self._cached = None, NONE, Cells()
         self.tally.replace(self.tally.rows, buckets)
 
 
@@ -202,8 +204,8 @@ class Timed(Window):
             return first, first
         return first, self._settling.end(now, self.step)
 
-    def unsettled(self, now: int, sliced: bool) -> Cells:
-        return self._between(self._rows(sliced), self.span(now)[1], NEVER)
+    def unsettled(self, now: int, omit_from: int) -> Cells:
+        return self._between(self._rows(omit_from), self.span(now)[1], NEVER)
 
     def timeline(self, first: int, end: int) -> Timeline:
         rows = self.tally.rows

@@ -1,7 +1,7 @@
 """All the windows of one task."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.durable import Composite, Durable, Obsolete, Stored
@@ -29,7 +29,7 @@ class Windows(Composite):
             name: Sliding(_PREFIX + name, length, settling, bucketed)
             for name, length in settings.window_lengths.items()
         }
-        newest = {
+        self.newest = {
             name: Newest(_PREFIX + name, spec.pairs, pairs_made, bucketed)
             for name, spec in settings.window_specs.items()
             if spec.pairs
@@ -39,8 +39,9 @@ class Windows(Composite):
         )
         self.lifetime = Lifetime(_PREFIX + ALL, finest, settling)
         self._trend = LifetimeTimeline(_PREFIX + "trend", finest, settling)
-        self._named: dict[str, Timed | Newest] = {**self.sliding, **newest, ALL: self.lifetime}
+        self._named: dict[str, Timed | Newest] = {**self.sliding, **self.newest, ALL: self.lifetime}
         self._every = [*self._named.values(), self._trend]
+        self._timed: list[Timed] = [*self.sliding.values(), self.lifetime, self._trend]
         self.tick = math.gcd(finest, *(length // STEPS for length in settings.window_lengths.values()))
         """It divides every step that these settings give, so a shard's deltas suit the leader's windows."""
         self._way_station = WayStation()
@@ -70,16 +71,20 @@ class Windows(Composite):
         """Returns the changes added up, which lasts until the next call."""
         return self._add(self._every, changes, now, scores)
 
+    def add_by_time(self, changes: Changes, now: int, scores: bool) -> Delta:
+        """Like `add`, but it leaves out the `last_N` windows."""
+        return self._add(self._timed, changes, now, scores)
+
     def add_delta(self, delta: Delta, now: int) -> None:
         """For a task without `last_N` windows, which need each pair on its own."""
-        for window in (*self.sliding.values(), self.lifetime, self._trend):
+        for window in self._timed:
             window.add(delta, now)
         self.keep_within_budget(now)
 
-    def cells(self, name: str, now: int, sliced: bool) -> Cells:
+    def cells(self, name: str, now: int, omit_from: int) -> Cells:
         if name == PROVISIONAL:
-            return self.lifetime.unsettled(now, sliced)
-        return self._named[name].cells(now, sliced)
+            return self.lifetime.unsettled(now, omit_from)
+        return self._named[name].cells(now, omit_from)
 
     def timelines(self, now: int) -> dict[str, Timeline]:
         timed: dict[str, Timed] = {**self.sliding, ALL: self._trend}
@@ -103,7 +108,7 @@ class Windows(Composite):
             window.hold(edit(window.tally.rows), now)
 
     def rewind(self, clock: int, now: int) -> None:
-        for window in (*self.sliding.values(), self.lifetime, self._trend):
+        for window in self._timed:
             window.rewind(clock, now)
 
     def empty_time_windows(self, now: int) -> None:
@@ -126,11 +131,9 @@ class Windows(Composite):
         held = {key.split("/")[1] for key in stored if key.startswith(_PREFIX)}
         self.unfilled = [window for name, window in self._named.items() if name not in held]
 
-    def _add(self, windows: list[Timed | Newest], changes: Changes, now: int, scores: bool) -> Delta:
+    def _add(self, windows: Sequence[Timed | Newest], changes: Changes, now: int, scores: bool) -> Delta:
         # Adding up once by tick leaves each window a few rows to take, instead of every change.
-        tick = math.gcd(
-            self.tick, self.lifetime.step, self._trend.step, *(each.step for each in self.sliding.values())
-        )
+        tick = math.gcd(self.tick, *(each.step for each in self._timed))
         rows = self._way_station.sum_of(changes, changes.records["time"] // tick, scores)
         delta = Delta(rows, rows["bucket"] * tick)
         for window in windows if len(changes.records) else ():

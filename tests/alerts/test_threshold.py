@@ -93,13 +93,14 @@ def test_in_a_backlog_changes_go_to_the_history_and_the_exported_state_stays():
     assert not task.alert("low").firing
 
 
-def test_a_backlog_gives_the_history_of_a_live_run_however_it_is_batched():
+@pytest.mark.parametrize("window", ["1h", "last_1000"])
+def test_a_backlog_gives_the_history_of_a_live_run_however_it_is_batched(window):
     rng, size = np.random.default_rng(1), 12_000
     times, actual = START + np.arange(size) * (10 * HOUR // size), rng.integers(0, 2, size)
     broken = (times > START + 3 * HOUR) & (times < START + 6 * HOUR)
     events = bulk(np.arange(size), times, actual ^ (rng.random(size) < np.where(broken, 0.5, 0.1)), actual)
 
-    live, whole, cut = watching(), watching(), watching()
+    live, whole, cut = (watching({"window": window}) for _ in range(3))
     for start in range(0, size, 20):
         live.feed(events[start : start + 20])
         live.task.evaluate()
@@ -108,6 +109,7 @@ def test_a_backlog_gives_the_history_of_a_live_run_however_it_is_batched():
         cut.feed(events[start : start + 1_700])
         cut.restart()
 
+    assert live.cells("last_1000") == whole.cells("last_1000") == cut.cells("last_1000")
     assert whole.snapshot().alert_history == cut.snapshot().alert_history
     assert live.history() == whole.history() == [("low", "default", "firing"), ("low", "default", "resolved")]
     for a, b in zip(live.snapshot().alert_history, whole.snapshot().alert_history, strict=True):
