@@ -42,7 +42,7 @@ def times_of(rows: Records) -> Ints:
 
 
 def are_events(rows: Records) -> Bools:
-    """The rows that count each prediction and each new pair once."""
+    """The rows that count each prediction and each pair once."""
     found: Bools = (rows["bucket"] > _OBSERVED // 2) & (rows["facet"] == WHOLE) | (rows["facet"] == _FORMAT_1)
     return found
 

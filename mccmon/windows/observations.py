@@ -1,4 +1,7 @@
-"""What sequential alerts learn from: each pair and each prediction once, never a correction."""
+"""What sequential alerts learn from: each prediction and each pair, and what corrects them.
+
+As in the windows, a correction moves its pair to another cell at the time of its first label.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +19,7 @@ OBSERVATION = np.dtype(
         ("predicted_at", "i8"),  # rounded down to the grain of the delay
         ("weight", "f8"),
         ("square", "f8"),
-        ("count", "i8"),  # over 1 where several of one cell were counted together
+        ("count", "i8"),  # the sum of those counted together, in which one that is retracted is -1
         ("model", "u2"),
         ("actual", "u2"),  # NONE for a prediction
         ("predicted", "u2"),
@@ -57,7 +60,7 @@ class Observations:
 
 
 def fresh_observations(changes: Changes, settling: bool) -> tuple[Observations, Floats]:
-    """Returns also each pair's delay in seconds. With `settling`, a change has its prediction's time."""
+    """Returns also each new pair's delay in seconds. With `settling`, a change has its prediction's time."""
     records, slices = np.empty(len(changes.records), OBSERVATION), np.empty_like(changes.slices)
     delays = np.empty(len(records))
     size, pairs, newest = _gather(changes.records, changes.slices, settling, records, slices, delays)
@@ -77,18 +80,19 @@ def _gather(
 ) -> tuple[int, int, int]:
     size, pairs, newest = 0, 0, NO_TIME
     for index, change in enumerate(changes):
-        if not change.fresh:
+        if change.rival != NONE:
             continue
         seen, delay = records[size], int(change.delay * float(SECOND))
         seen.time = change.time + delay * settling
         seen.predicted_at, seen.grain, newest = seen.time - delay, 0, max(newest, seen.time)
-        if change.actual != NONE:
+        if change.fresh and change.actual != NONE:
             delays[pairs], pairs = change.delay, pairs + 1
         for grain in range(1, len(GRAINS)):
             seen.grain += DELAYS_PER_GRAIN * GRAINS[grain] <= delay
         if seen.grain:
             seen.predicted_at -= seen.predicted_at % GRAINS[seen.grain]
-        seen.weight, seen.square, seen.count, seen.whole = change.weight, change.weight**2, 1, True
+        seen.count, seen.weight, seen.whole = change.sign, change.sign * change.weight, True
+        seen.square = seen.weight * change.weight
         seen.model, seen.actual, seen.predicted = change.model, change.actual, change.predicted
         for column in range(values.shape[1]):
             slices[size, column] = values[index, column]

@@ -11,6 +11,7 @@ from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CORRECT,
+    DAY,
     FALL,
     FIRST_SLICE,
     FOLLOWS,
@@ -26,7 +27,7 @@ from mccmon.alerts.drift.kernels.scan import has_left
 from mccmon.alerts.drift.table import SeriesTable
 from mccmon.base.arrays import Floats, Ints
 from mccmon.base.text import listing
-from mccmon.base.time import iso
+from mccmon.base.time import NEVER, iso
 from mccmon.join.names import NamesByCode
 
 Facts: TypeAlias = dict[str, Any]
@@ -73,10 +74,13 @@ class Explainer:
     def _fall(self, row: int) -> Floats:
         return self.table.read(row, self.table.arrays.buckets[row, FALL, BY_PREDICTION])[0]
 
-    def _normal(self, rows: int | Ints) -> Floats:
-        """A series without a normal is held to the task's."""
+    def _normal(self, rows: int | Ints, before: int = NEVER) -> Floats:
+        """A series is held to the task's normal if it has none, or none that began before this time."""
         table, reference = self.table, self.table.series["reference"][rows]
-        reference = np.where(table.series["days"][reference], reference, TASK)
+        has_one = (table.series["days"][reference] > 0) & (
+            table.series["normal_from"][reference] < before - DAY
+        )
+        reference = np.where(has_one, reference, TASK)
         return table.read(reference, table.arrays.buckets[reference, NORMAL, BY_LABEL])[0]
 
     def _class(self, column: Any) -> str:
@@ -139,7 +143,7 @@ class Explainer:
         for kind in range(MODEL, len(self.table.arrays.rows) if series["kind"] < FIRST_SLICE else 0):
             rows, sums = self._parts(kind, series["since"])
             same_pairs = abs(_actual(sums).sum() / _actual(fall).sum() - 1) < 0.2
-            if same_pairs and _mcc(_expected(sums, self._normal(rows)).sum(axis=0)) < most:
+            if same_pairs and _mcc(_expected(sums, self._normal(rows, series["since"])).sum(axis=0)) < most:
                 return {"cause": "traffic_mix", "mix_of": ("model", *self.slices)[kind - MODEL]}
         return {"cause": "errors"}
 
@@ -150,7 +154,7 @@ class Explainer:
     def _slices_to_blame(self, since: int) -> Iterator[Facts]:
         for index, name in enumerate(self.slices):
             rows, sums = self._parts(FIRST_SLICE + index, since)
-            expected = _expected(sums, self._normal(rows))[..., MISSED].sum(axis=1)
+            expected = _expected(sums, self._normal(rows, since))[..., MISSED].sum(axis=1)
             extra, pairs = sums[..., MISSED].sum(axis=1) - expected, _actual(sums).sum(axis=1)
             if extra.sum() <= 3 * np.sqrt(expected.sum()):
                 continue

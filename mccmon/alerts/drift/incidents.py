@@ -76,9 +76,10 @@ class Incidents:
         """The incident is over, unless the task or a slice value fell and what serves now is new or low."""
         series = self._table.series
         onset, after = series[lead]["onset"], series[gone]["last"] + 1
-        serving = np.flatnonzero((series["kind"] == MODEL) & ~series["shadow"] & (series["last"] >= after))
+        serving = self._serving(after)
         newer = (series["first"][serving] > series[gone]["first"]) & (series["reference"][serving] == TASK)
         in_doubt = series[gone]["kind"] > MODEL or any(newer | (self._low_since(serving, onset) > SUSPICIOUS))
+        in_doubt |= series[TASK]["start"] > onset - DAY  # It fell again within a day of its last incident.
         heir = lead if series[lead]["kind"] > MODEL and lead != gone else TASK
         is_low = series[heir]["state"] == CALM and self._low_since(heir, onset) > SUSPICIOUS
         if series[gone]["shadow"] or not (in_doubt and (is_low or self._holds(lead, heir))):
@@ -115,6 +116,9 @@ class Incidents:
             own, shared = self._losses([row, TASK], measure, table.sums([row, TASK], BY_LABEL, edge))[0]
             row = TASK if shared >= 0.6 * own else row
         self._describe(row, edge, measure)
+        blamed = int(table.series[row]["at_fault"])
+        if row == TASK and self._is_one_of_several(blamed) and table.series[blamed]["state"] == CALM:
+            self._describe(row := blamed, edge, measure)
         self._enter(row, next((lead for lead in self.leaders if self._is_part_of(lead, row)), row))
 
     def _outgrow(self, lead: int) -> None:
@@ -168,7 +172,7 @@ class Incidents:
         """The model that explains a fall better than all models together do, or else the task."""
         table, series, fall = self._table, self._table.series, self._table.series[row]
         models, is_model = table.where(kind=MODEL, shadow=False), fall["kind"] == MODEL
-        serving = models[series["last"][models] >= fall["edge"] - 2 * table.watch["lag"] - HOUR]
+        serving = self._serving(fall["edge"] - 2 * table.watch["lag"] - HOUR)
         if fall["shadow"] or len(serving) <= 1:
             suspect = row if is_model else next(iter(serving), TASK)
         else:  # The fall of another model, which is known already, says nothing of this one's.
@@ -188,7 +192,10 @@ class Incidents:
     def _recovered(self, lead: int) -> None:
         """The incident is over, unless a series that follows is still low. Then that one leads."""
         followers, mended = self._followers(lead), self._table.watch["now"] - self._table.watch["lag"]
-        low = self._low_since(followers, self._table.series[lead]["edge"])
+        edge, accused = self._table.series[lead]["edge"], int(self._table.series[lead]["at_fault"])
+        low = self._low_since(followers, edge)
+        if self._is_one_of_several(accused) and self._holds(lead, accused):
+            low = np.where(followers == accused, np.inf, 0)
         is_low = len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(
             len(low)
         )  # Of many, one is low by chance.
@@ -204,6 +211,17 @@ class Incidents:
         series["leader"][members], series["state"][members], series["changed"][members] = heir, FOLLOWS, True
         series[heir]["state"] = LEADS
         series[heir]["at_fault"], series[heir]["opened"] = series[lead]["at_fault"], series[lead]["opened"]
+
+    def _serving(self, since: int) -> Ints:
+        models = self._table.where(kind=MODEL, shadow=False)
+        return models[self._table.series["last"][models] >= since]
+
+    def _is_one_of_several(self, row: int) -> bool:
+        """Whether a model serves beside others, each at its own pace. Then only its own pairs tell of it."""
+        series, busy = self._table.series, self._table.watch["busy"]
+        models = self._serving(series[row]["first"] + 1)
+        serving = models[busy - series["last_busy"][models] <= 2 * series["pause"][models] + 1]
+        return row in serving and len(serving) > 1
 
     def _followers(self, lead: int) -> Ints:
         return self._table.where(state=FOLLOWS, leader=lead)

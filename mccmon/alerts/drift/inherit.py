@@ -12,6 +12,7 @@ from mccmon.alerts.drift.kernels.records import (
     LEADS,
     MODEL,
     NORMAL,
+    SQUARES,
     TASK,
     UNWATCHED,
 )
@@ -55,7 +56,7 @@ def inherit(table: SeriesTable, inheritance: Inheritance) -> None:
         series, buckets, measures = table.series[row], table.arrays.buckets[row], table.arrays.measures[row]
         series["last"], series["days"] = min(model.last // tick, now), min(model.span / tick / DAY, 28)
         series["first"] = series["normal_from"] = series["last"] - model.span // tick
-        buckets[NORMAL, :, : len(model.normal)] = model.normal
+        buckets[NORMAL, :, : len(model.normal), : SQUARES + 1] = model.normal
         take_normal(table.arrays, row)
         daily = (
             model.dispersion + np.resize(model.wander, len(measures)) * measures["trials"] / series["days"]
@@ -65,7 +66,7 @@ def inherit(table: SeriesTable, inheritance: Inheritance) -> None:
         measures["strayed"][:, DAILY, 1] *= daily
         take_normal(table.arrays, row)
         if model.since is not None and row != TASK:
-            buckets[FALL, :, : len(model.fall)] = model.fall
+            buckets[FALL, :, : len(model.fall), : SQUARES + 1] = model.fall
             series["state"], series["leader"], series["at_fault"] = LEADS, row, row
             series["onset"] = series["since"] = series["opened"] = min(model.since // tick, now)
             series["measure"] = table.read(row, buckets[FALL, 0], 28 * DAY, 0.0)[1]["shortfall"].argmax()

@@ -61,7 +61,7 @@ def _of(facts: Facts, model: str) -> str:
         return f" for {series['slice']}={series['slice_value']}"
     if series.get("model", model) != model:
         return f" of model {series['model']}"
-    return " of the whole task" if facts.get("spread") else ""
+    return " of the whole task" if facts.get("spread") or (not series and "beside_mcc" in facts) else ""
 
 
 def _moves(classes: list[Facts]) -> str:

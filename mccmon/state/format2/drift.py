@@ -68,7 +68,7 @@ def _shift(state: Draft, key: str) -> tuple[dict[str, Any], int] | None:
     low, high = 2 * np.arcsin(np.sqrt(classes[:, [_LOWEST, _HIGHEST]].T.clip(0, 1)))
 
     def sums(predictions: Floats) -> list[list[float]]:
-        return [[each, 0, 0, each, 0] for each in predictions.tolist()]
+        return [[each, 0, 0, each] for each in predictions.tolist()]
 
     model = {
         "last": int(words[_PERIOD]) * period,
@@ -87,9 +87,7 @@ def _unpacked(array: list[Any]) -> Floats:
 
 
 def _sums(tally: Floats) -> Any:
-    """Correct, missed and mistaken weight, the squares of the first and last together, and no predictions."""
+    """Correct, missed and mistaken weight, and the squares of the first and last together."""
     correct, missed, mistaken = tally[:, [_CORRECT, _MISSED, _MISTAKEN]].T
     units = correct / tally[:, _CORRECT_PAIRS].clip(1), missed.sum() / tally[:, _MISSED_PAIRS].sum().clip(1)
-    return np.column_stack(
-        (correct, missed, mistaken, correct * units[0] + mistaken * units[1], 0 * missed)
-    ).tolist()
+    return np.column_stack((correct, missed, mistaken, correct * units[0] + mistaken * units[1])).tolist()

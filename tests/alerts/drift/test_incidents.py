@@ -99,6 +99,13 @@ def test_it_says_when_only_the_traffic_mix_changed(x):
     assert "MCC by region is about as before" in alert.message
 
 
+def test_a_slice_value_that_came_with_the_fall_is_no_change_of_mix(x):
+    region = x.some(0.2) * (1 + x.broken())
+    alert = firing(x.life(0.6 * (region == 2), region=region).play())
+    assert alert.details["cause"] == "errors"
+    assert "region=r2 has" in alert.message
+
+
 def test_it_names_a_second_slice_value_that_falls_while_the_first_is_down(x):
     region = x.pick(REGIONS)
     broken = (region == 3) & (x.t > 12) | (region == 4) & (x.t > 16)
@@ -147,6 +154,23 @@ def test_one_models_incident_does_not_hide_that_the_others_fall_later(x, models,
         x.life(0.8 * (x.broken() & (model == 0) | (x.t > 16)), model=model).play().snapshot().alert_history
     )
     assert [(change.model, change.firing) for change in history] == [("v0", True), (second, True)]
+
+
+def test_a_model_that_is_mended_is_cleared_while_another_stays_down(x):
+    model = x.pick(np.ones(3))
+    task = x.life(0.6 * (x.broken(5) & (model == 0) | (x.t > 14) & (model == 1)), model=model).play()
+    history = [(change.model, change.firing) for change in task.snapshot().alert_history]
+    assert history == [("v0", True), ("v1", True), ("v0", False)]
+
+
+def test_a_batch_model_does_not_recover_by_the_pairs_of_another_between_its_runs():
+    x = Traffic(0, days=45, per_day=1_500)
+    x.fault, batch = 28, x.some(0.25)
+    x.t = np.where(batch, x.t // 7 * 7 + 0.1 + x.t % 0.01, x.t)
+    batch, x.t = batch[x.t.argsort()], np.sort(x.t)
+    task = x.life(0.6 * (batch & x.broken()), model=batch).play()
+    assert [closed for _, closed in pages(task)] == [None]
+    assert firing(task).details["series"] == {"model": "v1"}
 
 
 def test_a_new_model_never_earns_a_lower_normal_by_lasting():

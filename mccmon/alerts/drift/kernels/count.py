@@ -7,12 +7,14 @@ nothing depends on where a batch ends, or on when the alerts are evaluated.
 from typing import Any
 
 from mccmon.alerts.drift.kernels.buckets import TOO_OLD, advance, slot_of
+from mccmon.alerts.drift.kernels.normal import take_normal
 from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CALM,
     CORRECT,
     DAILY,
+    DAY,
     FALL,
     FIRST_SLICE,
     FOLLOWS,
@@ -23,6 +25,8 @@ from mccmon.alerts.drift.kernels.records import (
     MISTAKEN,
     MODEL,
     MOST_CLASSES,
+    NORMAL,
+    OVERTURNED,
     PREDICTIONS,
     SQUARES,
     TASK,
@@ -54,6 +58,8 @@ def pass_time(arrays: Arrays, until: int) -> bool:
         stop = ended >= watch.wake
         for row in range(0 if watch.shares and ended < HOURLY else len(arrays.series)):  # Shares go by days.
             series = arrays.series[row]
+            if series.corrected:
+                take_normal(arrays, row)
             # The more series there are of a kind, the more trials a bucket must hold to be worth a scan.
             trials = min(4 * watch.tries[min(series.kind, FIRST_SLICE)], 200)
             least = 1 if ended >= FOUR_HOURLY else trials * max(arrays.series[series.reference].variance, 1)
@@ -73,8 +79,8 @@ def pass_time(arrays: Arrays, until: int) -> bool:
 
 
 @step
-def _add(series: Any, buckets: Floats, slot: int, dating: int, seen: Any, shares: bool) -> None:
-    predicted, series.touched[slot] = seen.predicted % MOST_CLASSES, True
+def _add(series: Any, buckets: Floats, slot: int, dating: int, seen: Any, watch: Any) -> None:
+    predicted, shares, series.touched[slot] = seen.predicted % MOST_CLASSES, watch.shares, True
     if seen.actual == NONE and not shares:
         buckets[slot, dating, predicted, PREDICTIONS] += seen.weight
         return
@@ -83,12 +89,14 @@ def _add(series: Any, buckets: Floats, slot: int, dating: int, seen: Any, shares
     buckets[slot, dating, predicted, MISTAKEN if is_wrong else CORRECT] += seen.weight
     if is_wrong:
         buckets[slot, dating, seen.actual % MOST_CLASSES, MISSED] += seen.weight
+    elif seen.count < 0 and not shares:
+        buckets[slot, dating, predicted, OVERTURNED] -= seen.weight * (watch.now - seen.time // watch.tick)
 
 
 @step
 def _count(arrays: Arrays, row: int, seen: Any, tick: int, made: int, silenced: bool) -> None:
     series, watch, buckets = arrays.series[row], arrays.watch[0], arrays.buckets[row]
-    series.first, series.changed, shares = min(series.first, made), True, watch.shares
+    series.first, series.changed = min(series.first, made), True
     if made > series.last:
         series.pause = max(series.pause, watch.busy - series.last_busy)
         series.last_busy, series.last = watch.busy, made
@@ -98,15 +106,18 @@ def _count(arrays: Arrays, row: int, seen: Any, tick: int, made: int, silenced: 
         advance(arrays, row, watch.now)
     slot, has_fallen = slot_of(tick, series.now), series.state != CALM
     if slot != TOO_OLD and made >= series.counts_from and tick - made <= watch.backfill_after:
-        series.pairs += seen.count * (seen.actual != NONE or shares)
-        _add(series, buckets, slot, BY_LABEL, seen, shares)
+        series.pairs += abs(seen.count) * (seen.actual != NONE or watch.shares)
+        _add(series, buckets, slot, BY_LABEL, seen, watch)
         if has_fallen and tick >= series.onset:
-            _add(series, buckets, FALL, BY_LABEL, seen, shares)
+            _add(series, buckets, FALL, BY_LABEL, seen, watch)
+        if series.normal_from <= tick < series.normal_from + round(series.days * DAY):
+            _add(series, buckets, NORMAL, BY_LABEL, seen, watch)
+            series.corrected = True
     slot = slot if made == tick else slot_of(made, series.now)
     if slot != TOO_OLD:
-        _add(series, buckets, slot, BY_PREDICTION, seen, shares)
+        _add(series, buckets, slot, BY_PREDICTION, seen, watch)
     if has_fallen and made >= series.since:
-        _add(series, buckets, FALL, BY_PREDICTION, seen, shares)
+        _add(series, buckets, FALL, BY_PREDICTION, seen, watch)
 
 
 @step
@@ -135,7 +146,7 @@ def count(arrays: Arrays, records: Records, slices: Ints, start: int, clock: int
         watch.unscanned, model = 0, arrays.rows[MODEL, seen.model]
         if made > watch.latest:
             watch.busy, watch.latest = watch.busy + min(made - watch.latest, HOUR), made
-        if seen.whole and seen.actual != NONE:
+        if seen.whole and seen.actual != NONE and seen.count > 0:
             delays, term = (
                 watch.new_delays[seen.actual % MOST_CLASSES, int(seen.actual != seen.predicted)],
                 1.0,

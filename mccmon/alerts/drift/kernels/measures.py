@@ -114,7 +114,8 @@ def _traffic_change(sums: Floats, normal: Floats) -> float:
         product = 4.0
         for wrong in (MISSED, MISTAKEN):
             share = max(sums[cls, CORRECT] + sums[cls, wrong], 0.0) / weight
-            product *= sqrt(share) - sqrt((normal[cls, CORRECT] + normal[cls, wrong]) / normal_weight)
+            usual = max(normal[cls, CORRECT] + normal[cls, wrong], 0.0) / normal_weight
+            product *= sqrt(share) - sqrt(usual)
         together += product
     return max(together - 3 * len(sums) / pairs, 0.0)
 

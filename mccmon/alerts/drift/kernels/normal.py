@@ -41,7 +41,7 @@ def take_normal(arrays: Arrays, row: int) -> None:
         )
         held.stake = stake * (held.trials >= LEAST_TRIALS)
         work_out_variances(arrays, row, measure)
-    series.changed = series.touched[NORMAL] = True
+    series.changed, series.touched[NORMAL], series.corrected = True, True, False
 
 
 @loop
@@ -79,7 +79,10 @@ def _is_better(arrays: Arrays, row: int, span: int) -> bool:
         return False
     if not watch.shares and 2 * value - 1 < max(LEAST_SKILL / 2, 4 / sqrt(trials)):
         return False
-    has_risen = angle(value) - angle(held.normal) > sqrt(2 * held.dispersion[rung_of(WEEK)] / trials)
+    # The latest pairs have yet to be corrected, so they must also beat the normal as it was before that.
+    has_risen = angle(value) - angle(max(held.normal, series.uncorrected)) > sqrt(
+        2 * held.dispersion[rung_of(WEEK)] / trials
+    )
     return bool(span > series.days * DAY or (span >= GROWN and has_risen and not watch.shares))
 
 
@@ -114,7 +117,7 @@ def _learn(arrays: Arrays, row: int) -> None:
         _calibrate(arrays, row)
         read_between(arrays, row, since, now, WINDOW)
     if _is_better(arrays, row, now - max(since, began)):
-        series.normal_from = max(since, began)
+        series.normal_from, series.uncorrected = max(since, began), arrays.readings[WINDOW, 0].value
         series.days = (now - series.normal_from) / DAY
         arrays.buckets[row, NORMAL] = 0
         add(arrays.buckets[row, NORMAL, BY_LABEL], arrays.sums[WINDOW], 1)

@@ -26,7 +26,8 @@ NORMAL, FALL, SLOTS = range(sum(RINGS), sum(RINGS) + 3)
 BY_LABEL, BY_PREDICTION = range(2)
 
 # A bucket has these sums of weights for each class. MISSED goes by the actual class, the rest the predicted.
-CORRECT, MISSED, MISTAKEN, SQUARES, PREDICTIONS, COLUMNS = range(6)
+# OVERTURNED has the pairs that seemed right until they were corrected, each times how long that took.
+CORRECT, MISSED, MISTAKEN, SQUARES, PREDICTIONS, OVERTURNED, COLUMNS = range(7)
 MOST_CLASSES = 64
 """Further classes share the columns of these."""
 
@@ -82,6 +83,7 @@ SERIES = np.dtype(
         ("learned", "<i8"),  # when it was last found healthy
         ("normal_from", "<i8"),
         ("days", "<f8"),  # how long its normal is; 0 without one
+        ("uncorrected", "<f8"),  # the normal's first measure as it was taken, before any later correction
         ("diversity", "<f8"),  # the chance that two of its pairs are of different actual classes
         ("variance", "<f8"),  # what one pair gives MCC's angle by chance
         ("state", "<i8"),
@@ -96,6 +98,7 @@ SERIES = np.dtype(
         ("at_fault", "<i8"),  # the row of the model that explains its incident, or the task's
         ("shadow", "?"),
         ("silenced", "?"),
+        ("corrected", "?"),  # whether its normal's pairs have changed since its measures were worked out
         ("changed", "?"),  # since the last checkpoint: the series, and each of its slots
         ("touched", "u1", SLOTS),
     ],

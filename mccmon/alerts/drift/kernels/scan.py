@@ -30,8 +30,10 @@ from mccmon.alerts.drift.kernels.records import (
     FIRST_SLICE,
     HOUR,
     HOURLY,
+    MISTAKEN,
     NO_SKILL,
     OTHER,
+    OVERTURNED,
     PREDICTIONS,
     RINGS,
     TASK,
@@ -187,18 +189,20 @@ def _test_fall(arrays: Arrays, row: int, edge: int, length: int) -> None:
 @loop
 def _test_recovery(arrays: Arrays, row: int, edge: int, length: int) -> None:
     series, before = arrays.series[row], arrays.sums[OTHER]
-    lead = series.measure
+    lead, fall = series.measure, arrays.buckets[row, FALL, BY_LABEL]
     normal, now = arrays.measures[series.reference, lead], arrays.readings[WINDOW, lead]
     shortfall = _lowest(arrays, row, edge, length)[0]
     if shortfall > _bound(arrays, 1, length):
         series.low_at = max(series.low_at, edge)
     # What fell again within a day of its last incident must stay well for a whole day (flap damping).
     lasting = DAY if series.onset - DAY < series.start else min((edge - series.onset) // 4, DAY)
-    is_well = shortfall < SUSPICIOUS and edge > series.low_at and length >= lasting
+    # If the fall's errors came to light through corrections, the newest pairs always look well.
+    hidden_for = min(4 * total(fall, OVERTURNED) / (total(fall, MISTAKEN) + 1), 6 * WEEK)
+    is_well = shortfall < SUSPICIOUS and edge > series.low_at and length >= max(lasting, hidden_for)
     if not is_well or now.trials < LEAST_TRIALS * normal.dispersion[0] or series.signal:
         return
     before[:] = 0
-    add(before, arrays.buckets[row, FALL, BY_LABEL], 1)
+    add(before, fall, 1)
     add(before, arrays.sums[WINDOW], -1)
     read(arrays, row, before, arrays.readings[OTHER])
     low, level = arrays.readings[OTHER, lead], expected(arrays, row, lead, normal.normal)

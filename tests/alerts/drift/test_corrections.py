@@ -1,0 +1,51 @@
+"""A label that is corrected counts as what it was corrected to."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.drift_lives import Traffic, at, pages
+from mccmon import mcc
+from mccmon.task import Task
+
+
+@pytest.fixture
+def x():
+    traffic = Traffic(0, days=30, per_day=1_500)
+    traffic.fault = 20
+    return traffic
+
+
+def play(life, first_labels):
+    """Each prediction gets its first label at once. The life's own labels come later, and correct them."""
+    first = replace(life, actual=first_labels, known=life.made + 0.001)
+    task = Task("life", life.settings())
+    task.read([("first", first.events()), ("corrected", life.events())], int(at(life.made[-1])))
+    task.evaluate()
+    return task
+
+
+def test_a_fall_that_only_corrections_show_pages_once_with_the_corrected_figures(x):
+    life = x.life(0.6 * x.broken(), delay=0.25)
+    first = np.where(x.some(np.where(x.broken(), 0.6, 0)), life.predicted, life.actual)
+    task = play(life, first)
+    [(opened, closed)] = pages(task)
+    [alert] = [alert for alert in task.snapshot().alerts if alert.name == "drift"]
+    assert (20 < opened < 22, closed) == (True, None)
+    assert alert.value == pytest.approx(mcc(life.actual[x.broken()], life.predicted[x.broken()]), abs=0.02)
+
+
+def test_wrong_labels_that_are_soon_corrected_page_nobody(x):
+    assert pages(play(x.life(delay=0.004), x.actual ^ (x.broken() & x.some(0.2)))) == []
+
+
+@pytest.mark.parametrize("days", [1, 7, 30])
+def test_misses_that_come_to_light_in_regular_lots_page_only_once_they_have_risen(days):
+    x = Traffic(0, days=115, per_day=500)
+    x.fault = 60
+    life = x.life(
+        predicted=x.predict() * ~(x.broken() & (x.actual == 1) & x.some(0.7)), delay=days - x.t % days
+    )
+    [(opened, closed)] = pages(play(life, life.actual * life.predicted))
+    assert (60 < opened < 62 + days, closed) == (True, None)
