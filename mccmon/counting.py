@@ -24,7 +24,7 @@ from mccmon.settings.changes import CountedUnder, Layout
 from mccmon.settings.task import TaskSettings
 from mccmon.windows.counts import Queue, TaskCounts
 from mccmon.windows.delays import Delays
-from mccmon.windows.observations import Observations, fresh_observations
+from mccmon.windows.observations import Observations, observations_of
 from mccmon.windows.outages import ArrivalTimes
 from mccmon.windows.window import Delta
 
@@ -155,7 +155,7 @@ class Counting(Composite):
         counts, is_last = self.counts, part.stop in (None, len(order))
         for changes in self.join.read(admitted, order[part], counts.clock, overrule):
             delta = counts.add(changes, may_defer=not is_last)
-            observations, delays = fresh_observations(changes, settling=bool(counts.settling.after))
+            observations, delays = observations_of(changes, settling=bool(counts.settling.after))
             if len(delays):
                 self._delays.value = self.delays.plus(delays)
             self.examples.note(changes, counts.settling.default)

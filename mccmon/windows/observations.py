@@ -59,7 +59,7 @@ class Observations:
         return cls(records, values, int(times.max(initial=NO_TIME)))
 
 
-def fresh_observations(changes: Changes, settling: bool) -> tuple[Observations, Floats]:
+def observations_of(changes: Changes, settling: bool) -> tuple[Observations, Floats]:
     """Returns also each new pair's delay in seconds. With `settling`, a change has its prediction's time."""
     records, slices = np.empty(len(changes.records), OBSERVATION), np.empty_like(changes.slices)
     delays = np.empty(len(records))

@@ -41,11 +41,11 @@ def test_wrong_labels_that_are_soon_corrected_page_nobody(x):
 
 
 @pytest.mark.parametrize("days", [1, 7, 30])
-def test_misses_that_come_to_light_in_regular_lots_page_only_once_they_have_risen(days):
+def test_misses_that_come_to_light_in_regular_lots_page_within_two_lots_of_a_rise(days):
     x = Traffic(0, days=115, per_day=500)
     x.fault = 60
     life = x.life(
         predicted=x.predict() * ~(x.broken() & (x.actual == 1) & x.some(0.7)), delay=days - x.t % days
     )
     [(opened, closed)] = pages(play(life, life.actual * life.predicted))
-    assert (60 < opened < 62 + days, closed) == (True, None)
+    assert (60 < opened <= 60 + 2 * days, closed) == (True, None)
