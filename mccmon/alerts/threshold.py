@@ -20,7 +20,7 @@ _TURNS = 3
 
 
 class Test(msgspec.Struct, array_like=True):
-    """What is remembered of one test while it fires or is below the threshold."""
+    """What is remembered of one test while it is below the threshold, fires, or has lately resolved."""
 
     window: str
     fired: int | None = None
@@ -30,6 +30,8 @@ class Test(msgspec.Struct, array_like=True):
     """The longest window in use since then."""
     due: int | None = None
     """Since when it would have fired but for the rule's `for`."""
+    resolved: int | None = None
+    """When it recovered in `window`, for as long as a longer window still holds the fall."""
 
 
 class _Reading(NamedTuple):
@@ -106,6 +108,7 @@ class Threshold:
     def rewind(self, now: int) -> None:
         for test in self._tests.values():
             test.fired, test.due, test.crossed = test.fired and min(test.fired, now), None, None
+            test.resolved = test.resolved and min(test.resolved, now)
 
     def firing_tests(self) -> Iterable[tuple[int, int, int]]:
         return (parts_of(key) for key, test in self._tests.items() if test.fired is not None)
@@ -117,28 +120,31 @@ class Threshold:
         rows = readings.best_windows()
         for key, test in self._tests.items():
             column = readings.key.searchsorted(key)
-            if (
-                test.fired is None
-                or test.window not in readings.windows
-                or key not in readings.key[column:][:1]
-            ):
+            changed = test.resolved if test.fired is None else test.fired
+            if changed is None or test.window not in readings.windows or key not in readings.key[column:][:1]:
                 continue
-            # A longer window still holds the healthy time before the fall, and would look like recovery.
+            # A longer window still holds the time before the test fired or resolved, and would undo that.
             while rows[column] > readings.windows.index(test.window):
-                if view.now - test.fired >= view.lengths[readings.windows[rows[column]]]:
+                if view.now - changed >= view.lengths[readings.windows[rows[column]]]:
                     break
                 rows[column] -= 1
         return rows
 
     def _judge(self, reading: _Reading, view: View, dormant: bool) -> State:
         test = self._tests.pop(reading.key, None) or Test(reading.window)
-        test.window = reading.window
+        if test.resolved is not None and view.now - test.resolved >= max(view.lengths.values(), default=0):
+            test.resolved = None
+        if test.resolved is None:
+            test.window = reading.window
         if test.fired is not None:
             recovering = reading.value >= self.rule.below
             if self._has_stayed(test, recovering, reading, view) or reading.lower >= self.rule.below:
+                self._tests[reading.key] = Test(reading.window, resolved=view.now)
                 return State.OK
             self._tests[reading.key] = test
             return State.FIRING
+        if test.resolved is not None:
+            self._tests[reading.key] = Test(test.window, resolved=test.resolved)
         if not reading.value < self.rule.below:
             return State.NO_DATA if math.isnan(reading.value) else State.OK
         if dormant:

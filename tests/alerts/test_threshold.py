@@ -136,6 +136,18 @@ def test_while_firing_it_moves_to_a_longer_window_only_after_firing_for_that_lon
     assert (task.alert("low").state, task.alert("low").window) == ("firing", "24h")
 
 
+def test_a_longer_window_that_still_holds_a_mended_fall_does_not_fire_again_but_a_new_fall_does():
+    task = watching({"window": None})
+    task.read(*pairs(np.multiply(BAD, 10), at="08:00"))
+    task.read(*pairs(GOOD, at="10:00"))
+    task.restart()
+    task.read(*pairs([[19, 1], [1, 19]], at="12:00"))
+    task.wait("15:00")
+    assert task.history("low") == [("low", "default", "firing"), ("low", "default", "resolved")]
+    task.read(*pairs([[20, 20], [20, 20]], at="16:00"))
+    assert (task.alert("low").state, task.alert("low").window) == ("firing", "1h")
+
+
 def test_a_model_that_has_stopped_predicting_starts_no_alert_with_its_slow_outcomes():
     task = watching()
     task.read(*(prediction(n, 0, at="08:00", model="old") for n in range(200)))
