@@ -161,7 +161,7 @@ class Diagnosis:
         if window == ALL:
             lacking = find_lacking(self._lifetime[0], self._names.classes, self._totals.waiting_outcomes)
             result = replace(result, found=lacking | {**result.found})
-        return self.maturity.explain(result, self._lengths.get(window)) if self.maturity else result
+        return self._delays.explain(result, self._lengths.get(window)) if self._delays else result
 
     def _maturity(self, window: str) -> CheckResult[int]:
         if self.maturity is None:
@@ -200,12 +200,16 @@ class Diagnosis:
     def _class_use(self) -> ClassUse:
         return ClassUse.of(self._names.classes, self._settings.classes is not None, self._lifetime)
 
-    @cached_property
+    @property
     def maturity(self) -> Maturity | None:
         """None unless one class's labels take far longer than another's."""
+        return self._delays if self._delays and self._delays.is_uneven else None
+
+    @cached_property
+    def _delays(self) -> Maturity | None:
         if self._settling:  # The settings say when labels are mature.
             return None
-        return Maturity.of(self._totals.join, self._names, self._lifetime[0], self._now)
+        return Maturity(self._totals.join, self._names, self._lifetime[0], self._now)
 
     @cached_property
     def _pairs(self) -> dict[str, dict[object, int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -151,19 +152,23 @@ def _find_unreviewed(
     window: Breakdown, keys: Ints, by_class: _Predictions, classes: Sequence[str]
 ) -> dict[int, Finding]:
     """Pairs with one predicted class have an MCC of 0, however good the model's other predictions are."""
-    size, matrix, has_labels = window.pairs.size, keys >> 16, by_class.labelled > 0
-    expected = by_class.made * by_class.by_matrix(matrix, size, has_labels).coverage_at_least[matrix]
-    unreviewed = (sums(matrix, has_labels, size) == 1)[matrix] & ~has_labels & (expected >= _NEVER_REVIEWED)
+    size, matrix = window.pairs.size, keys >> 16
+    best_coverage = np.zeros(size)
+    np.maximum.at(best_coverage, matrix, by_class.coverage_at_least)
+    # A few reported misses are no review.
+    unreviewed = by_class.made * best_coverage[matrix] >= _NEVER_REVIEWED * (by_class.labelled + 1)
+    unreviewed &= by_class.right == 0
+    unreviewed &= (sums(matrix, (by_class.labelled > 0) & ~unreviewed, size) == 1)[matrix]
     found = {}
     for row in np.flatnonzero(unreviewed).tolist():
         name = classes[keys[row] & 0xFFFF]
         message = (
-            f"None of the {by_class.made[row]:,.0f} predictions of class {name} has a label, so what the "
-            "model misses is unknown, and MCC is withheld. Label a random few of them. If their labels are "
-            "only slow, set `outcomes.settle_after`. If silence means that they were right, also set "
-            f"`outcomes.default: {name}`."
+            f"None of the {by_class.made[row]:,.0f} predictions of class {name} has a label that confirms "
+            "it, so what the model misses is unknown, and MCC is withheld. Label a random few of them. If "
+            "their labels are only slow, set `outcomes.settle_after`. If silence means that they were right, "
+            f"also set `outcomes.default: {name}`."
         )
-        details = {"default": name, "coverage": 0.0, "right": 0.0}
+        details = {"default": name, "coverage": float(by_class.coverage[row]), "right": 0.0}
         found[int(window.model[matrix[row]])] = Finding(ONE_SIDED, message, details)
     return found
 
@@ -227,31 +232,37 @@ def _one_sided(which: str, group: _Predictions, matrix: int, default: str) -> Fi
 class Maturity:
     """How long each class's labels take, and for how long they have had time to come."""
 
-    classes: Sequence[str]
-    delay: Floats
-    """By class, the mean so far in seconds; 0 where it has too few labels to tell."""
-    age: Floats
-    """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
-    unlabelled: Floats
-    """By model, the predictions whose label could still come."""
+    totals: JoinTotals
+    names: NamesByCode
+    lifetime: Breakdown
+    now: int
 
-    @classmethod
-    def of(cls, totals: JoinTotals, names: NamesByCode, lifetime: Breakdown, now: int) -> "Maturity | None":
-        """None unless one class's labels take far longer than another's."""
-        by_class = [totals.classes.get(name, ClassTotals()) for name in names.classes]
-        delay = np.array(
+    @cached_property
+    def delay(self) -> Floats:
+        """By class, the mean so far in seconds; NaN where it has too few labels to tell."""
+        by_class = [self.totals.classes.get(name, ClassTotals()) for name in self.names.classes]
+        return np.array(
             [each.seconds / each.labels if each.labels >= _ENOUGH_LABELS else np.nan for each in by_class]
         )
-        known = delay[~np.isnan(delay)]
-        if not len(known) or known.max() <= _FAR_LONGER * known.min():
-            return None
-        by_model = [totals.models.get(name, ModelTotals()) for name in names.models]
+
+    @cached_property
+    def is_uneven(self) -> bool:
+        """Whether one class's labels take far longer than another's."""
+        known = self.delay[~np.isnan(self.delay)]
+        return bool(len(known) and known.max() > _FAR_LONGER * known.min())
+
+    @cached_property
+    def age(self) -> Floats:
+        """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
+        by_model = [self.totals.models.get(name, ModelTotals()) for name in self.names.models]
         made_at = np.array([each.seconds / max(each.predictions, 1) for each in by_model])
-        waiting = lifetime.predicted - lifetime.figures.weight
-        unlabelled = sums(lifetime.model, np.maximum(waiting, 0), len(by_model))
-        return cls(
-            names.classes, np.nan_to_num(delay), np.maximum(2 * (now / SECOND - made_at), 1), unlabelled
-        )
+        return np.maximum(2 * (self.now / SECOND - made_at), 1)
+
+    @cached_property
+    def unlabelled(self) -> Floats:
+        """By model, the predictions whose label could still come."""
+        waiting = self.lifetime.predicted - self.lifetime.figures.weight
+        return sums(self.lifetime.model, np.maximum(waiting, 0), len(self.names.models))
 
     def check(self, window: Breakdown, length: int | None) -> CheckResult[int]:
         """By model: whether the labels that this window still lacks would move its MCC.
@@ -264,7 +275,7 @@ class Maturity:
         immature, lacking = self._would_move(window, age, span, self.unlabelled[window.model])
         complete = sums(pairs.matrix, lacking > 1 - _NEARLY_ALL, size) == 0
         clear = ~immature & (complete | (window.figures.minority >= _ENOUGH_PAIRS))
-        found = dict.fromkeys(window.model[immature].tolist(), self._finding())
+        found = dict.fromkeys(window.model[immature].tolist(), self._finding(self._slowest))
         return CheckResult(found, set(window.model[clear].tolist()).__contains__)
 
     def check_cohorts(self, cohorts: Breakdown, oldest: Ints, youngest: Ints) -> dict[int, Finding]:
@@ -272,14 +283,14 @@ class Maturity:
         age = np.minimum(oldest / SECOND, np.maximum(self.age[cohorts.model], youngest / SECOND + 1))
         unlabelled = np.maximum(cohorts.predicted - cohorts.figures.weight, 0)
         immature, _ = self._would_move(cohorts, age, np.maximum(age - youngest / SECOND, 1), unlabelled)
-        return dict.fromkeys(np.flatnonzero(immature).tolist(), self._finding())
+        return dict.fromkeys(np.flatnonzero(immature).tolist(), self._finding(self._slowest))
 
     def _would_move(
         self, window: Breakdown, age: Floats, span: Floats, unlabelled: Floats
     ) -> tuple[Bools, Floats]:
         """For each matrix whether it is immature, and for each cell the share of its labels still to come."""
         pairs = window.pairs
-        age, span, delay = age[pairs.matrix], span[pairs.matrix], np.maximum(self.delay[pairs.actual], 1e-6)
+        age, span, delay = age[pairs.matrix], span[pairs.matrix], np.fmax(self.delay[pairs.actual], 1e-6)
         lacking = np.minimum(
             delay / span * np.exp(np.minimum(span - age, 0) / delay) * -np.expm1(-span / delay), _NEARLY_ALL
         )
@@ -292,22 +303,38 @@ class Maturity:
         return moves_mcc(mcc, mature) & (mcc > 0), lacking
 
     def explain(self, one_sided: CheckResult[int], length: int | None) -> CheckResult[int]:
-        """Labels that seem one-sided are only immature if the class they lack is slow, and may yet come."""
-        slowest = int(self.delay.argmax())
+        """Labels that seem one-sided are only immature if the class they lack has not had time to come.
+
+        That needs a sign that it comes at all: it is far slower than the others, or some model has had it.
+        """
+        if not one_sided.found or np.isnan(self.delay).all():
+            return one_sided
+        codes = {name: code for code, name in enumerate(self.names.classes)}
 
         def explained(model: int, finding: Finding) -> Finding:
-            waited = min(self.age[model], length / SECOND if length else np.inf)
-            is_slow = finding.details.get("default") == self.classes[slowest]
-            return self._finding() if is_slow and waited < _FAR_LONGER * self.delay[slowest] else finding
+            named = codes.get(finding.details.get("default", ""))
+            lacking = self._slowest if named is None else named
+            # A slow class may come in batches, so a short window can lack it at any age.
+            is_slow = self.is_uneven and named == self._slowest
+            waited = min(self.age[model], length / SECOND if length and is_slow else np.inf)
+            may_come = waited < _FAR_LONGER * self.delay[lacking] and (is_slow or self._has_had_both_sides)
+            return self._finding(lacking) if may_come else finding
 
         return replace(one_sided, found={model: explained(model, f) for model, f in one_sided.found.items()})
 
-    def _finding(self) -> Finding:
-        slowest = int(self.delay.argmax())
-        name, seconds = self.classes[slowest], float(self.delay[slowest])
+    @cached_property
+    def _has_had_both_sides(self) -> bool:
+        return any(map(check_sides(self.lifetime, self.names.classes).clear, self.lifetime.model.tolist()))
+
+    @property
+    def _slowest(self) -> int:
+        return int(np.nanargmax(self.delay))
+
+    def _finding(self, lacking: int) -> Finding:
+        name, seconds = self.names.classes[lacking], float(self.delay[lacking])
         message = (
-            f"Labels of class {name} take far longer than others, {spell_duration(int(seconds * SECOND))} on "
-            "average so far, and many are still to come, so MCC is withheld. Wait, or set "
+            f"Labels of class {name} take {spell_duration(int(seconds * SECOND))} on average so far, and "
+            "more of them are still to come than of others, so MCC is withheld. Wait, or set "
             "`outcomes.settle_after` to the longest that a label takes."
         )
         return Finding(IMMATURE, message, {"class": name, "mean_delay_seconds": seconds})

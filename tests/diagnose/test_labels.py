@@ -86,7 +86,7 @@ def slow_positives(days, **settings):
 def test_slow_labels_of_one_class_withhold_without_an_alert():
     _, task = slow_positives(days=7)
     assert findings(task) == {"labels_immature": EVERY_WINDOW}
-    assert "Labels of class 1 take far longer" in shown(task)
+    assert "Labels of class 1 take 4d" in shown(task)
     assert not [alert for alert in task.snapshot().alerts if alert.firing]
 
 
@@ -101,6 +101,30 @@ def test_negatives_that_are_on_their_way_are_not_taken_for_unreported():
     task = traffic.play(delay=np.where(traffic.actual, 0.01, traffic.random.uniform(6, 20, len(traffic.day))))
     assert [*findings(task)] == ["labels_immature"]
     assert not task.alert("labels_one_sided").firing
+
+
+@pytest.mark.parametrize("negatives_stop", [False, True])
+def test_a_young_version_waits_for_the_labels_that_older_ones_have_had(negatives_stop):
+    traffic, task = Traffic(days=8, per_day=4_000, positives=0.2), Timeline()
+    label_day = traffic.day + np.where(traffic.actual, traffic.random.exponential(2, len(traffic.day)), 1)
+    seen = (label_day < traffic.days) & ~(negatives_stop & (traffic.day >= 4) & (traffic.actual == 0))
+    seen &= label_day >= 1  # Nothing could tell the very first version's early labels from one-sided ones.
+    versions = [traffic.day.astype(int) == day for day in range(traffic.days)]
+    task.feed(
+        *(
+            bulk(traffic.ids[its], at(traffic.day[its]), traffic.predicted[its], model=f"v{day}")
+            for day, its in enumerate(versions)
+        ),
+        bulk(traffic.ids[seen], at(label_day[seen]), actual=traffic.actual[seen]),
+    )
+    assert task.history("labels_one_sided")[:1] == [("labels_one_sided", "v4", "firing")] * negatives_stop
+    assert "labels_immature" in findings(task)
+
+
+def test_the_first_reported_misses_do_not_pass_for_a_review():
+    traffic = Traffic(days=8, per_day=5_000, positives=0.02)
+    task = traffic.play(ONE_SIDED["flagged or missed"](traffic), delay=np.where(traffic.predicted, 0.5, 6))
+    assert task.history("labels_one_sided") == [("labels_one_sided", "default", "firing")]
 
 
 def test_settling_needs_no_waiting_for_the_full_rate():
