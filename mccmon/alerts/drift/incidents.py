@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mccmon.alerts.drift.kernels.buckets import edges
-from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS
+from mccmon.alerts.drift.falls import Falls
 from mccmon.alerts.drift.kernels.records import (
     BY_LABEL,
     BY_PREDICTION,
     CALM,
     DAY,
-    FALL,
     FOLLOWS,
     HOUR,
     LEADS,
@@ -24,9 +22,9 @@ from mccmon.alerts.drift.kernels.records import (
     NO_SKILL,
     TASK,
 )
-from mccmon.alerts.drift.kernels.scan import CLEAR, LEAST_SKILL, SURE, SUSPICIOUS, has_left
+from mccmon.alerts.drift.kernels.scan import CLEAR, SURE, SUSPICIOUS, has_left
 from mccmon.alerts.drift.table import SeriesTable
-from mccmon.base.arrays import Floats, Ints
+from mccmon.base.arrays import Ints
 
 _AFFECTED = 1.5
 """In standard deviations."""
@@ -37,13 +35,9 @@ Report = Callable[[int, str | None], None]
 """Is told the row that leads an incident, when it has opened or, with the reason, just before it closes."""
 
 
-def angles(proportions: Any) -> Any:
-    return 2 * np.arcsin(np.sqrt(np.clip(proportions, 0, 1)))
-
-
 class Incidents:
     def __init__(self, table: SeriesTable, report: Report) -> None:
-        self._table, self._report = table, report
+        self._table, self._report, self._falls = table, report, Falls(table)
 
     @property
     def leaders(self) -> list[int]:
@@ -68,27 +62,31 @@ class Incidents:
             if gone and table.series[gone[0]]["last"] >= series["counts_from"]:
                 self.leave(lead, gone[0])
             else:
-                self._date(lead)
+                self._falls.date(lead)
                 if series["kind"] > MODEL and self._holds(lead, TASK):
                     self._outgrow(lead)
 
     def leave(self, lead: int, gone: int) -> None:
-        """The incident is over, unless the task or a slice value fell and what serves now is new or low."""
+        """The incident is over, unless the task or a slice value fell and what serves now is in doubt.
+
+        It is so if it is newer or low itself, or if the fall came within a day of the last incident.
+        """
         series = self._table.series
         onset, after = series[lead]["onset"], series[gone]["last"] + 1
-        serving = self._serving(after)
+        serving = self._falls.serving(after)
         newer = (series["first"][serving] > series[gone]["first"]) & (series["reference"][serving] == TASK)
-        in_doubt = series[gone]["kind"] > MODEL or any(newer | (self._low_since(serving, onset) > SUSPICIOUS))
-        in_doubt |= series[TASK]["start"] > onset - DAY  # It fell again within a day of its last incident.
+        is_again = series[TASK]["start"] > onset - DAY
+        doubted = newer | (self._falls.shortfalls(serving, onset) > SUSPICIOUS)
+        in_doubt = series[gone]["kind"] > MODEL or is_again or doubted.any()
         heir = lead if series[lead]["kind"] > MODEL and lead != gone else TASK
-        is_low = series[heir]["state"] == CALM and self._low_since(heir, onset) > SUSPICIOUS
+        is_low = series[heir]["state"] == CALM and self._falls.shortfalls(heir, onset) > SUSPICIOUS
         if series[gone]["shadow"] or not (in_doubt and (is_low or self._holds(lead, heir))):
             self.close(lead, LEFT, after)
             return
         if lead != heir:
             series[TASK]["measure"] = series[lead]["measure"]
-            self._begin(TASK, BY_LABEL, onset)
-            self._begin(TASK, BY_PREDICTION, series[lead]["since"])
+            self._falls.begin(TASK, BY_LABEL, onset)
+            self._falls.begin(TASK, BY_PREDICTION, series[lead]["since"])
             self._hand_over(lead, TASK)
         series[heir]["counts_from"] = after
 
@@ -98,7 +96,7 @@ class Incidents:
         self._report(lead, reason)
         touched = ((series["kind"] != MODEL) | (at_fault == TASK)) & ~series[lead]["shadow"]
         calm = np.flatnonzero((series["state"] == CALM) & touched)
-        low = calm[self._low_since(calm, series[lead]["onset"], 0.0) > _AFFECTED]
+        low = calm[self._falls.shortfalls(calm, series[lead]["onset"], 0.0) > _AFFECTED]
         blamed = [at_fault] if at_fault != TASK and series[at_fault]["state"] == CALM else []
         self.restart([lead, *blamed, *self._followers(lead), *low], counts_from)
 
@@ -113,36 +111,27 @@ class Incidents:
         edge, measure = table.series[row]["edge"], table.series[row]["measure"]
         # A slice value may be the first to show a fall that the whole task shares. Then it is the task's.
         if table.series[row]["kind"] > MODEL and table.series[TASK]["state"] == CALM and measure != NO_SKILL:
-            own, shared = self._losses([row, TASK], measure, table.sums([row, TASK], BY_LABEL, edge))[0]
+            own, shared = self._falls.losses([row, TASK], measure, edge)[0]
             row = TASK if shared >= 0.6 * own else row
-        self._describe(row, edge, measure)
+        self._falls.note(row, edge, measure)
         blamed = int(table.series[row]["at_fault"])
-        if row == TASK and self._is_one_of_several(blamed) and table.series[blamed]["state"] == CALM:
-            self._describe(row := blamed, edge, measure)
+        if row == TASK and self._falls.is_one_of_several(blamed) and table.series[blamed]["state"] == CALM:
+            self._falls.note(row := blamed, edge, measure)
         self._enter(row, next((lead for lead in self.leaders if self._is_part_of(lead, row)), row))
 
     def _outgrow(self, lead: int) -> None:
         """A slice value's incident must not hide a later, far larger fall. That gets an alert of its own."""
-        table, series, edge = self._table, self._table.series, self._table.watch["now"] - DAY
-        own, whole = np.prod(self._losses([lead, TASK], 0, table.sums([lead, TASK], BY_LABEL, edge)), axis=0)
-        if whole < 4 * own or self._low_since(TASK, edge) < 2 * SURE:
+        series, edge = self._table.series, self._table.watch["now"] - DAY
+        own, whole = np.prod(self._falls.losses([lead, TASK], 0, edge), axis=0)
+        if whole < 4 * own or self._falls.shortfalls(TASK, edge) < 2 * SURE:
             return
-        self._describe(TASK, edge, 0)
+        self._falls.note(TASK, edge, 0)
         task, taken, followers = series[TASK], series["at_fault"][self.leaders], self._followers(lead)
         task["at_fault"] = TASK if task["at_fault"] in taken else task["at_fault"]
         later = followers[series["since"][followers] > series[lead]["opened"]]
         if TASK in later and task["at_fault"] not in taken:
             series["leader"][later], series["changed"][later] = TASK, True
             self._enter(TASK, TASK)
-
-    def _describe(self, row: int, edge: int, measure: int) -> None:
-        """Note a fall that the window from this edge on has shown: whose it is, and when it began."""
-        fall, watch = self._table.series[row], self._table.watch
-        fall["edge"], fall["measure"], fall["signal"], fall["opened"] = edge, measure, 0, watch["now"]
-        fall["at_fault"] = self._suspect(row)
-        self._begin(row, BY_LABEL, edge)
-        self._begin(row, BY_PREDICTION, edge - watch["lag"])
-        self._date(row)
 
     def _enter(self, row: int, lead: int) -> None:
         fall = self._table.series[row]
@@ -153,11 +142,8 @@ class Incidents:
     def _is_part_of(self, lead: int, row: int) -> bool:
         series = self._table.series
         incident, fall = series[lead], series[row]
-        accused, blamed, overlaps = (
-            incident["at_fault"],
-            fall["at_fault"],
-            fall["since"] <= incident["opened"],
-        )
+        accused, blamed = incident["at_fault"], fall["at_fault"]
+        overlaps = fall["since"] <= incident["opened"]
         same = accused == blamed or (blamed != TASK and self._holds(lead, blamed))
         if incident["shadow"] or fall["shadow"]:
             return bool(same)
@@ -168,38 +154,18 @@ class Incidents:
         is_heir = series[accused]["last"] < lately or any(series["reference"][[row, blamed]] != [row, blamed])
         return bool(same or overlaps or (self._holds(lead, TASK) and (accused == TASK or is_heir)))
 
-    def _suspect(self, row: int) -> int:
-        """The model that explains a fall better than all models together do, or else the task."""
-        table, series, fall = self._table, self._table.series, self._table.series[row]
-        models, is_model = table.where(kind=MODEL, shadow=False), fall["kind"] == MODEL
-        serving = self._serving(fall["edge"] - 2 * table.watch["lag"] - HOUR)
-        if fall["shadow"] or len(serving) <= 1:
-            suspect = row if is_model else next(iter(serving), TASK)
-        else:  # The fall of another model, which is known already, says nothing of this one's.
-            models = models[(series["state"][models] == CALM) | (not is_model)]
-            losses, trials = self._losses(models, fall["measure"], table.sums(models, BY_LABEL, fall["edge"]))
-            lost = losses * trials
-            alone, together = lost / np.sqrt(trials + 1e-9), lost.sum() / np.sqrt(trials.sum() + 1e-9)
-            at = (models == row).argmax() if is_model else alone.argmax()
-            # Among many models with few pairs, one looks worst by chance, but holds little of the loss.
-            stands_out = alone[at] >= 0.99 * together
-            is_clear = stands_out and trials[at] >= LEAST_TRIALS and alone[at] >= SURE
-            is_known, share = series[models[at]]["state"] != CALM, lost[at] / max(lost.sum(), 1e-9)
-            holds_much = share > 1 / 4 if is_known else is_clear and share > 1 / 2
-            suspect = models[at] if (stands_out if is_model else holds_much) else TASK
-        return TASK if has_left(table.arrays, int(suspect)) else int(suspect)
-
     def _recovered(self, lead: int) -> None:
         """The incident is over, unless a series that follows is still low. Then that one leads."""
-        followers, mended = self._followers(lead), self._table.watch["now"] - self._table.watch["lag"]
-        edge, accused = self._table.series[lead]["edge"], int(self._table.series[lead]["at_fault"])
-        low = self._low_since(followers, edge)
-        if self._is_one_of_several(accused) and self._holds(lead, accused):
+        series, watch, followers = self._table.series, self._table.watch, self._followers(lead)
+        accused, mended = int(series[lead]["at_fault"]), watch["now"] - watch["lag"]
+        # An alert keeps its name, so `no_skill` and `drift` cannot take over from each other.
+        followers = followers[
+            (series["measure"][followers] == NO_SKILL) == (series[lead]["measure"] == NO_SKILL)
+        ]
+        low = self._falls.shortfalls(followers, series[lead]["edge"])
+        if self._falls.is_one_of_several(accused) and self._holds(lead, accused):
             low = np.where(followers == accused, np.inf, 0)
-        is_low = len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(
-            len(low)
-        )  # Of many, one is low by chance.
-        if is_low and self._table.series[lead]["measure"] != NO_SKILL:  # That alert cannot turn into `drift`.
+        if len(low) and low.max() ** 2 > CLEAR**2 + 2 * np.log(len(low)):  # Among many, one is low by chance.
             self._hand_over(lead, int(followers[low.argmax()]))
             self.restart([lead], mended)
         else:
@@ -212,57 +178,8 @@ class Incidents:
         series[heir]["state"] = LEADS
         series[heir]["at_fault"], series[heir]["opened"] = series[lead]["at_fault"], series[lead]["opened"]
 
-    def _serving(self, since: int) -> Ints:
-        models = self._table.where(kind=MODEL, shadow=False)
-        return models[self._table.series["last"][models] >= since]
-
-    def _is_one_of_several(self, row: int) -> bool:
-        """Whether a model serves beside others, each at its own pace. Then only its own pairs tell of it."""
-        series, busy = self._table.series, self._table.watch["busy"]
-        models = self._serving(series[row]["first"] + 1)
-        serving = models[busy - series["last_busy"][models] <= 2 * series["pause"][models] + 1]
-        return row in serving and len(serving) > 1
-
     def _followers(self, lead: int) -> Ints:
         return self._table.where(state=FOLLOWS, leader=lead)
 
     def _holds(self, lead: int, row: int) -> bool:
         return bool(self._table.series[row]["state"] != CALM and self._table.series[row]["leader"] == lead)
-
-    def _low_since(self, rows: Any, edge: int, leniency: float = 1.0) -> Any:
-        """By how many standard deviations each series' worst measure is under normal since then."""
-        table, length = self._table, self._table.watch["now"] - edge
-        return table.read(rows, table.sums(rows, BY_LABEL, edge), length, leniency)[1]["shortfall"].max(
-            axis=-1
-        )
-
-    def _losses(self, rows: Any, measure: int, sums: Floats) -> tuple[Floats, Floats]:
-        """The angle that each window has lost of its normal, and its trials."""
-        table, shares = self._table, self._table.watch["shares"]
-        found = table.read(rows, sums)[1][..., max(measure, 0)]
-        if measure == NO_SKILL:
-            return angles((1 + LEAST_SKILL) / 2) - angles(found["value"]), found["trials"]
-        normal = table.arrays.measures[table.series["reference"][rows], measure]
-        losses = (angles(normal["normal"]) - angles(found["value"])) * (normal["stake"] > 0)
-        return abs(losses) if shares else losses, found["trials"]
-
-    def _begin(self, row: int, dating: int, time: int) -> None:
-        """From now on add up the series' pairs since this time, by their labels or their predictions."""
-        series, known = self._table.series[row], edges(int(self._table.series[row]["now"]))
-        series[("onset", "since")[dating]] = time = next((edge for edge in known if edge <= time), known[-1])
-        self._table.arrays.buckets[row, FALL, dating] = self._table.sums(row, dating, time)
-        series["touched"][FALL] = series["changed"] = True
-
-    def _date(self, row: int) -> None:
-        """Find the fall's likeliest start, by the predictions' time. Only a clearly better moves it."""
-        table, series = self._table, self._table.series[row]
-        earliest, latest = min(series["counts_from"], series["since"]), max(series["opened"], series["since"])
-        tried = [edge for edge in edges(int(series["now"])) if earliest <= edge <= latest]
-        so_far = table.arrays.buckets[row, FALL, BY_PREDICTION]
-        windows = np.concatenate((so_far[None], table.sums(row, BY_PREDICTION, tried)))
-        losses, trials = self._losses(row, series["measure"], windows)
-        evidence = losses.clip(0) ** 2 * trials * (trials >= LEAST_TRIALS)
-        # Looking back ends at a healthy stretch, since a dip before that is not this fall.
-        evidence[1:] *= np.minimum.accumulate(evidence[1:] + 10 > 0.75 * np.maximum.accumulate(evidence[1:]))
-        if evidence.max() > evidence[0] + 2 * (series["opened"] < table.watch["now"]):
-            self._begin(row, BY_PREDICTION, tried[evidence.argmax() - 1])

@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from mccmon.alerts.drift.delays import learn_delays
-from mccmon.alerts.drift.incidents import LEFT, Incidents, Report, angles
+from mccmon.alerts.drift.falls import angles
+from mccmon.alerts.drift.incidents import LEFT, Incidents, Report
 from mccmon.alerts.drift.inherit import Inheritance, inherit
 from mccmon.alerts.drift.kernels.count import DONE, NEEDS_ROOM, count, pass_time
 from mccmon.alerts.drift.kernels.measures import LEAST_TRIALS
