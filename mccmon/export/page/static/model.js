@@ -177,7 +177,7 @@ function thresholdsHeading({ place, thresholds }) {
   const best = thresholds.find((row) => row.best);
   return [
     title("Thresholds", over(place)),
-    note(`The best threshold on these pairs is ${fixed(best.threshold, 2)}, which gives MCC ${fixed(best.mcc)}.`),
+    note(`The best threshold on these pairs is score ≥ ${best.threshold}, which gives MCC ${fixed(best.mcc)}.`),
   ];
 }
 
