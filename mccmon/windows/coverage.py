@@ -35,9 +35,8 @@ class Coverage:
         self._has_scores = len(names.classes) == 2 and len(cells(ALL).scores.model) > 0
         self._newest = {name for name, spec in settings.window_specs.items() if spec.pairs}
         self._ranges = cache(lambda window: ScoreRanges(cells(window).scores, len(names.models)))
-        self.telling = [name for name, length in settings.window_lengths.items() if length >= shortest] + [
-            ALL
-        ]
+        self.telling = [name for name, length in settings.window_lengths.items() if length >= shortest]
+        self.telling.append(ALL)
 
     @cached_property
     def shares(self) -> tuple[Ints, Ints, Floats]:

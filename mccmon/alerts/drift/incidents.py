@@ -159,9 +159,8 @@ class Incidents:
         series, watch, followers = self._table.series, self._table.watch, self._followers(lead)
         accused, mended = int(series[lead]["at_fault"]), watch["now"] - watch["lag"]
         # An alert keeps its name, so `no_skill` and `drift` cannot take over from each other.
-        followers = followers[
-            (series["measure"][followers] == NO_SKILL) == (series[lead]["measure"] == NO_SKILL)
-        ]
+        guesses = series["measure"] == NO_SKILL
+        followers = followers[guesses[followers] == guesses[lead]]
         low = self._falls.shortfalls(followers, series[lead]["edge"])
         if self._falls.is_one_of_several(accused) and self._holds(lead, accused):
             low = np.where(followers == accused, np.inf, 0)
