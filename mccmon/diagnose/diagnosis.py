@@ -161,7 +161,9 @@ class Diagnosis:
         if window == ALL:
             lacking = find_lacking(self._lifetime[0], self._names.classes, self._totals.waiting_outcomes)
             result = replace(result, found=lacking | {**result.found})
-        return self._delays.explain(result, self._lengths.get(window)) if self._delays else result
+        if not result.found or self._delays is None:
+            return result
+        return self._delays.explain(result, self._lengths.get(window), self._cells(self._recent))
 
     def _maturity(self, window: str) -> CheckResult[int]:
         if self.maturity is None:

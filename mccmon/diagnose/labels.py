@@ -13,7 +13,8 @@ from mccmon.join.names import NamesByCode
 from mccmon.join.totals import ClassTotals, JoinTotals, ModelTotals
 from mccmon.stats.figures import measure
 from mccmon.stats.matrices import distinct, sums
-from mccmon.windows.cells import Breakdown
+from mccmon.windows.cells import Breakdown, Cells
+from mccmon.windows.tally import WHOLE, select
 
 ONE_SIDED, IMMATURE = "labels_one_sided", "labels_immature"
 
@@ -228,6 +229,14 @@ def _one_sided(which: str, group: _Predictions, matrix: int, default: str) -> Fi
     return Finding(ONE_SIDED, message, {"default": default, "coverage": coverage, "right": right})
 
 
+def model_ages(totals: JoinTotals, names: NamesByCode, now: int) -> Floats:
+    """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
+    by_model = [totals.models.get(name, ModelTotals()) for name in names.models]
+    made_at = np.array([each.seconds / max(each.predictions, 1) for each in by_model])
+    ages: Floats = np.maximum(2 * (now / SECOND - made_at), 1)
+    return ages
+
+
 @dataclass(frozen=True)
 class Maturity:
     """How long each class's labels take, and for how long they have had time to come."""
@@ -253,10 +262,7 @@ class Maturity:
 
     @cached_property
     def age(self) -> Floats:
-        """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
-        by_model = [self.totals.models.get(name, ModelTotals()) for name in self.names.models]
-        made_at = np.array([each.seconds / max(each.predictions, 1) for each in by_model])
-        return np.maximum(2 * (self.now / SECOND - made_at), 1)
+        return model_ages(self.totals, self.names, self.now)
 
     @cached_property
     def unlabelled(self) -> Floats:
@@ -302,14 +308,18 @@ class Maturity:
         # More labels of one class cannot give skill to a model without any, and its alerts must not wait.
         return moves_mcc(mcc, mature) & (mcc > 0), lacking
 
-    def explain(self, one_sided: CheckResult[int], length: int | None) -> CheckResult[int]:
+    def explain(self, one_sided: CheckResult[int], length: int | None, recent: Cells) -> CheckResult[int]:
         """Labels that seem one-sided are only immature if the class they lack has not had time to come.
 
-        That needs a sign that it comes at all: it is far slower than the others, or some model has had it.
+        That needs a sign that it comes at all: it is far slower than the others, or the task's `recent`
+        labels, those of all models together, are sound.
         """
-        if not one_sided.found or np.isnan(self.delay).all():
+        if np.isnan(self.delay).all():
             return one_sided
         codes = {name: code for code, name in enumerate(self.names.classes)}
+        rows = select(recent.rows, recent.rows["facet"] == WHOLE)
+        together = Breakdown.of(rows, rows["value"], models=np.zeros(len(rows), np.int64))
+        is_coming = check_sides(together, self.names.classes).clear(0)
 
         def explained(model: int, finding: Finding) -> Finding:
             named = codes.get(finding.details.get("default", ""))
@@ -317,14 +327,10 @@ class Maturity:
             # A slow class may come in batches, so a short window can lack it at any age.
             is_slow = self.is_uneven and named == self._slowest
             waited = min(self.age[model], length / SECOND if length and is_slow else np.inf)
-            may_come = waited < _FAR_LONGER * self.delay[lacking] and (is_slow or self._has_had_both_sides)
+            may_come = waited < _FAR_LONGER * self.delay[lacking] and (is_slow or is_coming)
             return self._finding(lacking) if may_come else finding
 
         return replace(one_sided, found={model: explained(model, f) for model, f in one_sided.found.items()})
-
-    @cached_property
-    def _has_had_both_sides(self) -> bool:
-        return any(map(check_sides(self.lifetime, self.names.classes).clear, self.lifetime.model.tolist()))
 
     @property
     def _slowest(self) -> int:

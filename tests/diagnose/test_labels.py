@@ -118,7 +118,7 @@ def test_a_young_version_waits_for_the_labels_that_older_ones_have_had(negatives
         bulk(traffic.ids[seen], at(label_day[seen]), actual=traffic.actual[seen]),
     )
     assert task.history("labels_one_sided")[:1] == [("labels_one_sided", "v4", "firing")] * negatives_stop
-    assert "labels_immature" in findings(task)
+    assert ("labels_one_sided" if negatives_stop else "labels_immature") in findings(task)
 
 
 def test_the_first_reported_misses_do_not_pass_for_a_review():
