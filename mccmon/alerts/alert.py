@@ -16,7 +16,7 @@ class State(StrEnum):
     UNSURE = "unsure"
     """Below the threshold, but chance could explain it."""
     PENDING = "pending"
-    """Would fire, but has yet to last as long as its `for`, or an earlier model's alert stands for it."""
+    """Would fire, but has yet to last as long as its `for`."""
     FIRING = "firing"
 
 

@@ -20,7 +20,7 @@ from mccmon.windows.cells import Breakdown
 from mccmon.windows.coverage import Coverage
 
 LEAST_EVIDENCE = 10
-AMPLE_EVIDENCE = 100
+_AMPLE_EVIDENCE = 100
 _STANDARD_ERRORS = 3
 
 
@@ -46,7 +46,7 @@ class Readings:
         windows = _windows(rule, view)
         taken = [_read(rule, view, windows[0])]
         # A test is never judged by a longer window than the first that has ample pairs for it.
-        while len(taken) < len(windows) and np.sum(taken[-1][1][-1] >= AMPLE_EVIDENCE) < _tests(rule, view):
+        while len(taken) < len(windows) and np.sum(taken[-1][1][-1] >= _AMPLE_EVIDENCE) < _tests(rule, view):
             taken.append(_read(rule, view, windows[len(taken)]))
         taken += [(np.empty(0, np.int64), np.empty((4, 0)))] * (len(windows) - len(taken))
         keys, columns = distinct(np.concatenate([keys for keys, _ in taken]))
@@ -57,7 +57,7 @@ class Readings:
 
     def best_windows(self) -> Ints:
         """For each test the shortest window with ample pairs, else the longest."""
-        ample = self.evidence >= AMPLE_EVIDENCE
+        ample = self.evidence >= _AMPLE_EVIDENCE
         ample[-1] = True
         best: Ints = ample.argmax(axis=0)
         return best
@@ -71,7 +71,7 @@ def all_reach_threshold(rule: AlertRule, view: View, windows_in_use: Set[str]) -
     for window in windows:
         breakdown = _breakdown(rule, view, window)
         tested = _Tested.of(rule, view, breakdown, breakdown.pairs)
-        enough = tested.evidence >= (LEAST_EVIDENCE if window == windows[-1] else AMPLE_EVIDENCE)
+        enough = tested.evidence >= (LEAST_EVIDENCE if window == windows[-1] else _AMPLE_EVIDENCE)
         if (tested.value[enough] < rule.below).any():
             return False
         if windows_in_use <= {window} and np.count_nonzero(enough) == _tests(rule, view):

@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from mccmon.alerts.alert import Alert, State
-from mccmon.alerts.readings import AMPLE_EVIDENCE, LEAST_EVIDENCE, Readings, all_reach_threshold, parts_of
+from mccmon.alerts.readings import LEAST_EVIDENCE, Readings, all_reach_threshold, parts_of
 from mccmon.alerts.view import View
-from mccmon.base.arrays import Ints
 from mccmon.base.text import listing
-from mccmon.base.time import DAY, NEVER, NO_TIME
+from mccmon.base.time import DAY, NEVER
 from mccmon.join.recoding import Recoding
 from mccmon.join.records import NONE
 from mccmon.settings.task import AlertRule
 
 _TURNS = 3
-_SUBJECT = 0xFFFF_FFFF
-"""The part of a test's key that is the same for every model: its slice value and class."""
 
 
 class Test(msgspec.Struct, array_like=True):
@@ -36,10 +32,6 @@ class Test(msgspec.Struct, array_like=True):
     """Since when it would have fired but for the rule's `for`."""
     resolved: int | None = None
     """When it recovered in `window`, for as long as a longer window still holds the fall."""
-    follows: int | None = None
-    """When the *leader* fired: an earlier model's test, which has paged for this fall and stands for it."""
-    fall_ended: bool = False
-    """Whether some model has been healthy since it fired. If so, a later model's fall is a new one."""
 
 
 class _Reading(NamedTuple):
@@ -60,8 +52,6 @@ class Threshold:
         self.rule = rule
         self.windows_in_use: set[str] = set()
         self._tests = tests
-        self._leaders: dict[int, dict[int, int]] = {}
-        """By subject and the time when it fired, the key of each test that is paging."""
         self._is_by_class = rule.per_class or rule.cls is not None
 
     def is_clear(self, view: View) -> bool:
@@ -74,11 +64,6 @@ class Threshold:
         chosen = rows, np.arange(len(rows))
         value, evidence = readings.value[chosen], np.nan_to_num(readings.evidence[chosen])
         self.windows_in_use = {readings.windows[row] for row in set(rows[~np.isnan(value)].tolist())}
-        self._find_leaders(view)
-        # The first figures of a bad model often reach the threshold by chance, so few pairs need a margin.
-        cautious = np.where(evidence >= AMPLE_EVIDENCE, value, (value + readings.lower[chosen]) / 2)
-        healthy = cautious >= self.rule.below
-        self._end_falls(readings.key[healthy], rows[healthy], readings.windows, view)
 
         # A healthy test needs no judging, unless it is its model's worst and so stands for it.
         order = np.lexsort((-evidence, value, readings.key >> 32))
@@ -105,12 +90,7 @@ class Threshold:
                 by_model[model].append((state, reading))
             else:
                 self._tests.pop(key, None)
-        followers: dict[int, set[str]] = {}
-        for key, test in self._tests.items():
-            if (leader := self._leader(key, test)) is not None:
-                followers.setdefault(parts_of(leader)[0], set()).add(view.names.models[parts_of(key)[0]])
-        for model, judged in by_model.items():
-            yield self._alert(model, judged, readings.windows[-1], sorted(followers.get(model, ())), view)
+        return (self._alert(model, judged, readings.windows[-1], view) for model, judged in by_model.items())
 
     def recode(self, recoding: Recoding, slices: Sequence[str]) -> None:
         """Where tests become one, one that fires stands for them."""
@@ -150,44 +130,6 @@ class Threshold:
                 rows[column] -= 1
         return rows
 
-    def _find_leaders(self, view: View) -> None:
-        self._leaders = {}
-        for key, test in self._tests.items():
-            if test.fired is not None and test.follows is None and self._is_acted_on(parts_of(key)[0], view):
-                self._leaders.setdefault(key & _SUBJECT, {})[test.fired] = key
-
-    def _is_acted_on(self, model: int, view: View) -> bool:
-        name = view.names.models[model]
-        return self._watches(name, view) and name not in view.settings.shadow
-
-    def _leader(self, key: int, test: Test) -> int | None:
-        return None if test.follows is None else self._leaders.get(key & _SUBJECT, {}).get(test.follows)
-
-    def _end_falls(self, healthy: Ints, rows: Ints, windows: Sequence[str], view: View) -> None:
-        """A fall ends when any model is healthy, if its figure is of the time since the page."""
-        since: dict[int, float] = {}
-        relevant, dormant = np.isin(healthy & _SUBJECT, [*self._leaders]), cache(view.dormant)
-        for key, row in zip(healthy[relevant].tolist(), rows[relevant].tolist(), strict=True):
-            model, window = (
-                parts_of(key)[0],
-                windows[row] if windows[row] in view.lengths else view.covering(DAY),
-            )
-            if self._is_acted_on(model, view):
-                is_current = window in view.lengths and model not in dormant(window)
-                start = max(view.began[model], view.now - view.lengths[window] if is_current else NO_TIME)
-                since[key & _SUBJECT] = max(start, since.get(key & _SUBJECT, NO_TIME))
-        for subject, start in since.items():
-            for fired, key in self._leaders[subject].items():
-                self._tests[key].fall_ended |= bool(fired <= start)
-
-    def _fall_joined(self, key: int, view: View) -> int | None:
-        """When the fall paged that was going on as this test's model began, and still is."""
-        began = view.began[parts_of(key)[0]]
-        for fired, leader in self._leaders.get(key & _SUBJECT, {}).items():
-            if fired <= began and (test := self._tests.get(leader)) and not test.fall_ended:
-                return fired
-        return None
-
     def _judge(self, reading: _Reading, view: View, dormant: bool) -> State:
         test = self._tests.pop(reading.key, None) or Test(reading.window)
         if test.resolved is not None and view.now - test.resolved >= max(view.lengths.values(), default=0):
@@ -199,7 +141,8 @@ class Threshold:
             if self._has_stayed(test, recovering, reading, view) or reading.lower >= self.rule.below:
                 self._tests[reading.key] = Test(reading.window, resolved=view.now)
                 return State.OK
-            return self._while_fallen(test, reading, view)
+            self._tests[reading.key] = test
+            return State.FIRING
         if test.resolved is not None:
             self._tests[reading.key] = Test(test.window, resolved=test.resolved)
         if not reading.value < self.rule.below:
@@ -213,23 +156,7 @@ class Threshold:
         test.due = view.now if test.due is None else test.due
         if view.now - test.due < self.rule.lasting:
             return State.PENDING
-        fallen = Test(reading.window, fired=view.now, follows=self._fall_joined(reading.key, view))
-        return self._while_fallen(fallen, reading, view)
-
-    def _while_fallen(self, test: Test, reading: _Reading, view: View) -> State:
-        """A test that follows another fires only once that has ceased to, and if it is still in trouble."""
-        self._tests[reading.key], model = test, parts_of(reading.key)[0]
-        if test.follows is None:
-            return State.FIRING
-        if math.isnan(reading.value):
-            if model in view.dormant(view.covering(NEVER)):  # No window can show its fall again.
-                del self._tests[reading.key]
-            return State.NO_DATA
-        if self._leader(reading.key, test) is not None:
-            return State.PENDING
-        if reading.value >= self.rule.below or model in view.dormant(view.covering(DAY)):
-            return State.UNSURE
-        test.fired, test.follows = view.now, None
+        self._tests[reading.key] = Test(reading.window, fired=view.now)
         return State.FIRING
 
     def _has_stayed(self, test: Test, across: bool, reading: _Reading, view: View) -> bool:
@@ -244,9 +171,7 @@ class Threshold:
         test.turn = max(test.turn, view.lengths.get(reading.window, NEVER))
         return view.now - test.crossed[0] >= _TURNS * test.turn
 
-    def _alert(
-        self, model: int, judged: list[tuple[State, _Reading]], longest: str, followers: list[str], view: View
-    ) -> Alert:
+    def _alert(self, model: int, judged: list[tuple[State, _Reading]], longest: str, view: View) -> Alert:
         """One alert for the model, in the state of its worst test."""
         state = max((state for state, _ in judged), key=[*State].index, default=State.NO_DATA)
         readings = [reading for its_state, reading in judged if its_state is state] or [_Reading(0, longest)]
@@ -272,11 +197,6 @@ class Threshold:
             name = f"Adjusted {name}" if model in view.coverage.selective else name[0].upper() + name[1:]
             found = listing([self._say(reading, view) for reading in readings])
             message = f"{name} should be at least {rule.below:g}: {found}."
-            if followers:
-                message += f" This alert also stands for the later {listing(followers)}."
-            test = self._tests.get(worst.key)
-            if test and (leader := self._leader(worst.key, test)) is not None:
-                message += f" The alert of {view.names.models[parts_of(leader)[0]]} stands for this fall."
         value = None if math.isnan(worst.value) else worst.value
         return Alert(
             rule.name, view.names.models[model], rule.severity, state, message,

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from mccmon.base.arrays import Floats, Ints
-from mccmon.base.time import DAY, SECOND
+from mccmon.base.time import DAY
 from mccmon.diagnose.diagnosis import Diagnosis
-from mccmon.diagnose.labels import model_ages
 from mccmon.diagnose.totals import Past, Totals
 from mccmon.join.names import NamesByCode
 from mccmon.settings.task import TaskSettings
@@ -77,11 +76,6 @@ class View:
         if max(sum(map(bool, names)), len(declared)) > 2:
             return None
         return next((names.index(name) for name in ("1", *declared[1:]) if name in names), None)
-
-    @cached_property
-    def began(self) -> Floats:
-        """By model, about when it began to predict. For one that has stopped, this is too early."""
-        return self.now - SECOND * model_ages(self.totals.join, self.names, self.now)
 
     def covering(self, duration: int) -> str:
         """The shortest time window that is at least this long, or else the longest."""

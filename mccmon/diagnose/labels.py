@@ -229,14 +229,6 @@ def _one_sided(which: str, group: _Predictions, matrix: int, default: str) -> Fi
     return Finding(ONE_SIDED, message, {"default": default, "coverage": coverage, "right": right})
 
 
-def model_ages(totals: JoinTotals, names: NamesByCode, now: int) -> Floats:
-    """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
-    by_model = [totals.models.get(name, ModelTotals()) for name in names.models]
-    made_at = np.array([each.seconds / max(each.predictions, 1) for each in by_model])
-    ages: Floats = np.maximum(2 * (now / SECOND - made_at), 1)
-    return ages
-
-
 @dataclass(frozen=True)
 class Maturity:
     """How long each class's labels take, and for how long they have had time to come."""
@@ -262,7 +254,11 @@ class Maturity:
 
     @cached_property
     def age(self) -> Floats:
-        return model_ages(self.totals, self.names, self.now)
+        """By model, twice its predictions' mean age in seconds: at a steady rate, how long it has served."""
+        by_model = [self.totals.models.get(name, ModelTotals()) for name in self.names.models]
+        made_at = np.array([each.seconds / max(each.predictions, 1) for each in by_model])
+        ages: Floats = np.maximum(2 * (self.now / SECOND - made_at), 1)
+        return ages
 
     @cached_property
     def unlabelled(self) -> Floats:

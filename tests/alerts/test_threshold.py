@@ -178,42 +178,6 @@ def test_retiring_a_model_resolves_its_alerts():
     assert task.history("low") == [("low", "v2", "firing"), ("low", "v2", "resolved")]
 
 
-def serving(task, *days):
-    """Each day has one model and its matrix."""
-    for day, (model, matrix) in enumerate(days):
-        task.read(*pairs(matrix, at=START + day * DAY, model=model))
-        task.restart()
-    return [model for _, model, state in task.history("low") if state == "firing"]
-
-
-@pytest.mark.parametrize(
-    ("between", "paged"),
-    [(("v3", BAD), ["v2"]), (("v3", GOOD), ["v2", "v4"]), (("v1", GOOD), ["v2", "v4"])],
-    ids=["one fall", "mended by a version", "mended by a rollback"],
-)
-def test_a_fall_pages_once_however_many_versions_it_outlasts(between, paged):
-    assert serving(watching(), ("v1", GOOD), ("v2", BAD), between, ("v4", BAD)) == paged
-
-
-def test_a_version_that_has_left_does_not_page_for_the_fall_from_a_longer_window():
-    assert serving(watching({"window": None}), *((f"v{day}", BAD) for day in range(11))) == ["v0"]
-
-
-def test_a_later_version_is_named_and_takes_over_once_the_first_is_retired():
-    task = watching()
-    serving(task, ("v1", BAD), ("v2", BAD))
-    assert task.alert("low", "v1").message.endswith("This alert also stands for the later v2.")
-    assert task.alert("low", "v2").state == "pending"
-    task.restart(alerts=task.settings.alerts, retired=["v1"])
-    task.wait(START + DAY + MINUTE)
-    assert task.alert("low", "v2").firing
-
-
-def test_neither_a_shadow_nor_a_model_that_was_there_before_shares_a_page():
-    assert serving(watching(shadow=["v1"]), ("v1", BAD), ("v2", BAD)) == ["v1", "v2"]
-    assert serving(watching(), ("a", GOOD), ("b", BAD), ("a", BAD)) == ["b", "a"]
-
-
 def test_one_broken_slice_value_fires_and_is_named_though_the_whole_is_fine():
     task = watching({"slice": "language"}, slices=["language"])
     task.read(
