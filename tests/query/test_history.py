@@ -128,7 +128,7 @@ def test_young_predictions_are_withheld_while_one_classes_labels_are_still_comin
     outcomes = bulk(ids, labelled, actual=actual)[labelled < times[-1]]
     task.task.load([("", bulk(ids, times, actual ^ (ids % 10 == 0))), ("", outcomes)], times[-1])
     rows = ask(task, "by=day").rows
-    assert all(row.mcc for row in rows[:45]) and all("far longer" in row.note for row in rows[-2:])
+    assert all(row.mcc for row in rows[:45]) and all("still to come" in row.note for row in rows[-2:])
 
 
 def test_selective_labels_give_adjusted_figures():

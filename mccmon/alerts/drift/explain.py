@@ -77,10 +77,8 @@ class Explainer:
     def _normal(self, rows: int | Ints, before: int = NEVER) -> Floats:
         """A series is held to the task's normal if it has none, or none that began before this time."""
         table, reference = self.table, self.table.series["reference"][rows]
-        has_one = (table.series["days"][reference] > 0) & (
-            table.series["normal_from"][reference] < before - DAY
-        )
-        reference = np.where(has_one, reference, TASK)
+        days, began = table.series["days"][reference], table.series["normal_from"][reference]
+        reference = np.where((days > 0) & (began < before - DAY), reference, TASK)
         return table.read(reference, table.arrays.buckets[reference, NORMAL, BY_LABEL])[0]
 
     def _class(self, column: Any) -> str:

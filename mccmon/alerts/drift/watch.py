@@ -46,18 +46,8 @@ from mccmon.windows.observations import Observations
 
 BOUND = 4.65
 """In standard deviations, how far under normal the task must be in a window of half a day or more."""
-_TIMES = (
-    "first",
-    "last",
-    "counts_from",
-    "start",
-    "learned",
-    "normal_from",
-    "onset",
-    "since",
-    "opened",
-    "low_at",
-)
+_TIMES = ("first", "last", "counts_from", "start", "learned", "normal_from")
+_TIMES_OF_A_FALL = ("onset", "since", "opened", "low_at")
 _GRACE = 5 * time.SECOND
 """How long stragglers are waited for, when no later observation comes to end a tick."""
 
@@ -191,7 +181,7 @@ class Watch(Composite):
         series, tick = self.table.series, now // self.tick
         self.table.arrays.buckets[:, :NORMAL], series["touched"], series["changed"] = 0, True, True
         self.table.watch["now"] = self.table.watch["latest"] = series["now"] = tick
-        for field in _TIMES:
+        for field in (*_TIMES, *_TIMES_OF_A_FALL):
             series[field] = np.minimum(series[field], tick)
         self._progress.value.newest = self._progress.value.heard = now
         self._plan()
