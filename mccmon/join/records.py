@@ -13,6 +13,8 @@ CODES = NONE + 1
 """The length of an array that has an element for every code."""
 RETRACTED = 0xFFFE
 """The class of an outcome that withdraws the label."""
+REVISED, REVISED_LATE = 1, 2
+"""A revision is late if it is the first, and comes over a day after the label."""
 
 EVENT = np.dtype(
     [
@@ -61,6 +63,7 @@ CHANGE = np.dtype(
         ("score", "u1"),
         ("sign", "i1"),  # +1 made, -1 retracted
         ("fresh", "?"),  # seen for the first time: no correction or reweighting
+        ("revision", "u1"),  # where an outcome retracts a pair and the next change makes it anew; else 0
     ],
     align=True,
 )

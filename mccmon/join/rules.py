@@ -12,7 +12,7 @@ from typing import Any
 
 from mccmon.base.arrays import Ints, Records
 from mccmon.base.jit import loop, prefetch, step
-from mccmon.base.time import NEVER, NO_TIME, SECOND
+from mccmon.base.time import DAY, NEVER, NO_TIME, SECOND
 from mccmon.join.entries import (
     OWN_OUTCOME,
     SPARE,
@@ -25,7 +25,7 @@ from mccmon.join.entries import (
     link,
     slot_of,
 )
-from mccmon.join.records import NONE, RETRACTED, Memory
+from mccmon.join.records import NONE, RETRACTED, REVISED, REVISED_LATE, Memory
 
 _OF_PREDICTION, _OF_OUTCOME = 0, 1
 _NEW, _REPEAT, _CONTRADICTION, _CORRECTION = range(4)
@@ -45,7 +45,7 @@ def _emit(memory: Memory, row: int, sign: int, labelled: bool, fresh: bool) -> A
         memory.change_slices[cursor.changes, column] = memory.slices[row, column]
     cursor.changes += 1
     change.model, change.predicted, change.score = entry.model, entry.predicted, entry.score
-    change.sign, change.fresh, change.rival = sign, fresh, NONE
+    change.sign, change.fresh, change.revision, change.rival = sign, fresh, 0, NONE
     change.time, change.actual, change.serial, change.delay = entry.predicted_at, NONE, 0, 0.0
     change.id, change.predicted_at = entry.id, entry.predicted_at
     since, weight = entry.predicted_at, 1.0
@@ -161,6 +161,8 @@ def _set_outcome(memory: Memory, row: int, event: Any) -> int:
     relabels = latest and differs
     reweighs = latest and memory.weights.shape[1] > 0 and memory.weights[row, _OF_OUTCOME] != event.weight
     recount = earliest or relabels or reweighs
+    is_late = entry.first_label_at == entry.last_label_at < event.label_time - DAY
+    first = memory.cursor[0].changes
     if recount:
         _count_pair(memory, row, -1)
     if recount or event.label_time > entry.last_label_at:
@@ -173,6 +175,9 @@ def _set_outcome(memory: Memory, row: int, event: Any) -> int:
         memory.weights[row, _OF_OUTCOME] = event.weight
     if recount:
         _count_pair(memory, row, 1)
+    if memory.cursor[0].changes == first + 2:
+        for index in (first, first + 1):
+            memory.changes[index].revision = REVISED_LATE if is_late else REVISED
     if not known:
         return _NEW
     return _CORRECTION if relabels else _CONTRADICTION if differs else _REPEAT

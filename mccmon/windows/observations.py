@@ -1,6 +1,8 @@
 """What sequential alerts learn from: each prediction and each pair, and what corrects them.
 
-As in the windows, a correction moves its pair to another cell at the time of its first label.
+As in the windows, a correction moves its pair to another cell at the time of its first label. Two
+things are left out, as they would make the past unlike the present: a label that is withdrawn, as by a purge
+of old rows, and an error that is cleared late, as by an audit.
 """
 
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ import numpy as np
 from mccmon.base.arrays import Floats, Ints, Records
 from mccmon.base.jit import loop
 from mccmon.base.time import DAY, HOUR, MINUTE, NO_TIME, SECOND
-from mccmon.join.records import NONE, Changes
+from mccmon.join.records import NONE, REVISED_LATE, Changes
 from mccmon.windows.tally import FIRST_SLICE, WHOLE, select
 
 OBSERVATION = np.dtype(
@@ -80,7 +82,9 @@ def _gather(
 ) -> tuple[int, int, int]:
     size, pairs, newest = 0, 0, NO_TIME
     for index, change in enumerate(changes):
-        if change.rival != NONE:
+        if not (change.fresh or change.revision):
+            continue
+        if change.revision == REVISED_LATE and changes[index + (change.sign < 0)].actual == change.predicted:
             continue
         seen, delay = records[size], int(change.delay * float(SECOND))
         seen.time = change.time + delay * settling

@@ -69,6 +69,11 @@ class Falls:
         """The angle that each series has lost of its normal since then, and its trials."""
         return self._losses(rows, measure, self.table.sums(rows, BY_LABEL, edge))
 
+    def dwarfs(self, row: int, part: int, edge: int) -> bool:
+        """Whether a series has lost four times as much since then as a part of it accounts for."""
+        whole, own = np.prod(self.losses([row, part], 0, edge), axis=0)
+        return bool(whole > 4 * own)
+
     def serving(self, since: int) -> Ints:
         models = self.table.where(kind=MODEL, shadow=False)
         return models[self.table.series["last"][models] >= since]

@@ -122,8 +122,7 @@ class Incidents:
     def _outgrow(self, lead: int) -> None:
         """A slice value's incident must not hide a later, far larger fall. That gets an alert of its own."""
         series, edge = self._table.series, self._table.watch["now"] - DAY
-        own, whole = np.prod(self._falls.losses([lead, TASK], 0, edge), axis=0)
-        if whole < 4 * own or self._falls.shortfalls(TASK, edge) < 2 * SURE:
+        if not self._falls.dwarfs(TASK, lead, edge) or self._falls.shortfalls(TASK, edge) < 2 * SURE:
             return
         self._falls.note(TASK, edge, 0)
         task, taken, followers = series[TASK], series["at_fault"][self.leaders], self._followers(lead)
@@ -149,6 +148,9 @@ class Incidents:
             return bool(same)
         if incident["measure"] == NO_SKILL != fall["measure"]:  # What never had skill explains no later fall.
             return bool(overlaps)
+        is_whole = fall["kind"] <= MODEL and not self._falls.is_one_of_several(row)
+        if is_whole and incident["kind"] > MODEL and not self._falls.dwarfs(row, lead, fall["edge"]):
+            return True
         # A model that took over from the incident's own carries its fall on.
         lately = max((fall["since"] + fall["opened"]) // 2, fall["opened"] - 3 * HOUR)
         is_heir = series[accused]["last"] < lately or any(series["reference"][[row, blamed]] != [row, blamed])

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.drift_lives import Traffic, at, pages
 from mccmon import mcc
+from mccmon.events import ABSENT, WITHDRAWN, Coded
 from mccmon.task import Task
 
 
@@ -38,6 +39,28 @@ def test_a_fall_that_only_corrections_show_pages_once_with_the_corrected_figures
 
 def test_wrong_labels_that_are_soon_corrected_page_nobody(x):
     assert pages(play(x.life(delay=0.004), x.actual ^ (x.broken() & x.some(0.2)))) == []
+
+
+def test_an_audit_that_clears_old_errors_pages_nobody():
+    x = Traffic(0, days=70, per_day=1_000)
+    life = x.life(delay=21 - x.t % 7)
+    assert (
+        pages(play(replace(life, actual=np.where(x.some(0.5), life.predicted, life.actual)), life.actual))
+        == []
+    )
+
+
+def test_a_purge_of_old_labels_leaves_the_normal_whole(x):
+    life = x.life(0.5 * x.broken())
+    events, task = life.events(), Task("life", life.settings())
+    old = events[(events.actual.codes != ABSENT) & (events.label_time < at(17))]
+    then, withdrawal = np.full(len(old), at(18)), Coded(np.full(len(old), WITHDRAWN, np.int32), ())
+    purge = replace(old, actual=withdrawal, label_time=then, arrival=then)
+    task.read([("events", events), ("purge", purge)], int(events.arrival[-1]))
+    task.evaluate()
+    [(opened, closed)] = pages(task)
+    assert task.counting.join.status().corrections == len(old)
+    assert (20 < opened < 21, closed) == (True, None)
 
 
 @pytest.mark.parametrize("days", [1, 7, 30])

@@ -124,6 +124,13 @@ def test_a_dead_slice_value_does_not_hide_a_later_fall_of_the_whole_task(x):
     assert closed == pytest.approx(19, abs=1)
 
 
+def test_a_dead_slice_value_pages_once_through_retraining_and_a_later_outage_pages_too():
+    x = Traffic(0, days=60, per_day=3_000)
+    region = x.pick(REGIONS)
+    task = x.life(1.0 * ((x.t > 15) & (region == 5) | (x.t > 58)), region=region, model=x.t / 7).play()
+    assert [opened for opened, _ in pages(task)] == pytest.approx([15.5, 58.3], abs=0.6)
+
+
 def test_a_fall_of_one_model_has_that_model_and_says_how_the_others_do(x):
     model = x.some(0.5)
     task = x.life(0.5 * (x.broken() & model), model=model).play()
