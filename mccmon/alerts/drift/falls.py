@@ -100,7 +100,8 @@ class Falls:
             at = (models == row).argmax() if is_model else alone.argmax()
             # Among many models with few pairs, one looks worst by chance, but holds little of the loss.
             stands_out = alone[at] >= 0.99 * together
-            is_clear = stands_out and trials[at] >= LEAST_TRIALS and alone[at] >= SURE
+            sure = SURE + 8 / max(trials[at], 1)  # The angle of a few pairs exaggerates.
+            is_clear = stands_out and alone[at] >= sure
             is_known, share = series[models[at]]["state"] != CALM, lost[at] / max(lost.sum(), 1e-9)
             holds_much = share > 1 / 4 if is_known else is_clear and share > 1 / 2
             suspect = models[at] if (stands_out if is_model else holds_much) else TASK
