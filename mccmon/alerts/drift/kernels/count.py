@@ -89,7 +89,7 @@ def _add(series: Any, buckets: Floats, slot: int, dating: int, seen: Any, watch:
     buckets[slot, dating, predicted, MISTAKEN if is_wrong else CORRECT] += seen.weight
     if is_wrong:
         buckets[slot, dating, seen.actual % MOST_CLASSES, MISSED] += seen.weight
-    elif seen.count < 0 and not shares:
+    elif seen.count < 0:
         buckets[slot, dating, predicted, OVERTURNED] -= seen.weight * (watch.now - seen.time // watch.tick)
 
 

@@ -80,9 +80,8 @@ def _is_better(arrays: Arrays, row: int, span: int) -> bool:
     if not watch.shares and 2 * value - 1 < max(LEAST_SKILL / 2, 4 / sqrt(trials)):
         return False
     # The latest pairs have yet to be corrected, so they must also beat the normal as it was before that.
-    has_risen = angle(value) - angle(max(held.normal, series.uncorrected)) > sqrt(
-        2 * held.dispersion[rung_of(WEEK)] / trials
-    )
+    rise = angle(value) - angle(max(held.normal, series.uncorrected))
+    has_risen = rise > sqrt(2 * held.dispersion[rung_of(WEEK)] / trials)
     return bool(span > series.days * DAY or (span >= GROWN and has_risen and not watch.shares))
 
 

@@ -100,9 +100,8 @@ def judge(arrays: Arrays, row: int, readings: Records, length: int, leniency: fl
         if reading.value < level:
             level = max(expected(arrays, row, measure, level), reading.value)
         change = level - reading.value
-        if (
-            days < 7 and length < WEEK and not shares
-        ):  # It may be the first weekend, so only a grave loss counts.
+        # It may be the first weekend, so only a grave loss counts.
+        if days < 7 and length < WEEK and not shares:
             least = np.inf if measure else GRAVE_LOSS * normal.stake
             level -= least / 2 if length < 4 * DAY and leniency >= 1 else 0.0
         # Where MCC is clearly down, one class's errors may show more surely that this is no chance.
